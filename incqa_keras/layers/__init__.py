@@ -1,0 +1,25 @@
+"""The zoo's layers. They use `keras.ops` alone and take every mask as an argument."""
+
+from incqa_keras.layers.bi_attention import BiAttention, CausalBiAttention
+from incqa_keras.layers.dp_span_decoder import DPSpanDecoder
+from incqa_keras.layers.early_stop_head import EarlyStopHead
+from incqa_keras.layers.forward_encoder import ForwardEncoder
+from incqa_keras.layers.relevancy_scaling import RelevancyScaling
+from incqa_keras.layers.self_attention import CausalSelfAttention, SelfAttention
+from incqa_keras.layers.slice_encoder import SliceEncoder
+from incqa_keras.layers.step_transfer import StepTransfer
+from incqa_keras.layers.trilinear import Trilinear
+
+__all__ = [
+    "BiAttention",
+    "CausalBiAttention",
+    "CausalSelfAttention",
+    "DPSpanDecoder",
+    "EarlyStopHead",
+    "ForwardEncoder",
+    "RelevancyScaling",
+    "SelfAttention",
+    "SliceEncoder",
+    "StepTransfer",
+    "Trilinear",
+]

@@ -1,0 +1,65 @@
+"""The one place that makes and calls an RNN, so that every RNN stays fit for cuDNN."""
+
+import keras
+from keras import ops
+
+from incqa_keras.layers.slicing import Tensor
+
+
+class _GRUCell(keras.layers.GRUCell):
+    """The stock cell's formula in its cuDNN form, with the gates split rather than sliced.
+
+    The gradients of those slices take a seventh of a training step on a CPU.
+    """
+
+    def call(
+        self, x: Tensor, states: list[Tensor], training: bool = False
+    ) -> tuple[Tensor, list[Tensor]]:
+        (state,) = states
+        input_bias, state_bias = ops.unstack(self.bias)
+        from_input = ops.split(ops.matmul(x, self.kernel) + input_bias, 3, axis=-1)
+        from_state = ops.split(ops.matmul(state, self.recurrent_kernel) + state_bias, 3, axis=-1)
+        keep, reset = (ops.sigmoid(from_input[gate] + from_state[gate]) for gate in (0, 1))
+        candidate = ops.tanh(from_input[2] + reset * from_state[2])
+        state = candidate + keep * (state - candidate)
+        return state, [state]
+
+
+class _GRU(keras.layers.GRU):
+    def __init__(self, units: int, **kwargs: object) -> None:
+        super().__init__(units, **kwargs)
+        config = self.cell.get_config()  # type: ignore[has-type]
+        del self.cell
+        self.cell = _GRUCell.from_config(config)
+
+
+CELLS = {"gru": _GRU, "lstm": keras.layers.LSTM}
+
+
+def make_rnn(cell: str, units: int, name: str) -> keras.layers.RNN:
+    """A forward RNN with DocQA's initialisation that returns its outputs and final states."""
+    if cell not in CELLS:
+        raise ValueError(f"Unknown cell {cell!r}. Valid cells: {', '.join(CELLS)}.")
+    return CELLS[cell](
+        units,
+        kernel_initializer=keras.initializers.TruncatedNormal(stddev=0.05),
+        recurrent_initializer=keras.initializers.TruncatedNormal(stddev=0.05),
+        return_sequences=True,
+        return_state=True,
+        name=name,
+    )
+
+
+def run_rnn(
+    rnn: keras.layers.RNN, x: Tensor, state: Tensor = None, padding_mask: Tensor = None
+) -> tuple[Tensor, Tensor]:
+    """Run `rnn` over `[batch, tokens, width]`, with its states packed into one tensor.
+
+    Padding is on the right, so it cannot reach the outputs of real tokens. A mask is
+    needed only when the final state is used, and the RNN is faster without one.
+    """
+    states = None if state is None else ops.split(state, len(rnn.state_size), axis=-1)
+    if padding_mask is not None:  # cuDNN refuses a row that is all padding
+        padding_mask = ops.logical_or(padding_mask, ops.arange(ops.shape(x)[1]) == 0)
+    outputs, *states = rnn(x, initial_state=states, mask=padding_mask)
+    return outputs, ops.concatenate(states, axis=-1)

@@ -1,0 +1,6 @@
+"""Functional Keras models. Importing this package lets `keras.models.load_model` find them."""
+
+from incqa_keras.models.docqa import DocQA
+from incqa_keras.models.span_model import SpanModel
+
+__all__ = ["DocQA", "SpanModel"]

@@ -1,0 +1,51 @@
+"""Span and stop losses. Each returns one float32 value per row."""
+
+from keras import ops
+
+from incqa_keras.layers.slicing import MASKED, Tensor, split_slices
+
+MIN_DISTANCE = 16  # the paper leaves its floor on the distance open
+
+
+def boundary_loss(logits: Tensor, gold: Tensor, read: Tensor, no_answer: bool) -> Tensor:
+    """Cross-entropy of the `gold` position among the `read` tokens.
+
+    With `no_answer`, a fixed logit of 0 competes too, and is the target where `gold` is
+    -1. That gives logits the same meaning in every passage. Without it such rows cost 0.
+    """
+    logits = ops.where(read, ops.cast(logits, "float32"), MASKED)
+    logits = ops.pad(logits, [(0, 0), (1, 0)], constant_values=0.0 if no_answer else MASKED)
+    loss = ops.logsumexp(logits, axis=1) - ops.take_along_axis(logits, gold[:, None] + 1, 1)[:, 0]
+    return loss if no_answer else ops.where(gold >= 0, loss, 0.0)
+
+
+def stop_loss(
+    stop_logits: Tensor, end: Tensor, padding_mask: Tensor, slice_size: int, label: str, form: str
+) -> Tensor:
+    """The loss of the stop head, summed over a row's real slices.
+
+    Args:
+        label: The target is 1 on the slice where the answer ends (`"in_slice"`), or from
+            that slice on (`"read_by_now"`).
+        form: `"cross_entropy"`, or the paper's `"distance"`: the squared error times the
+            log of the distance between the slice's end and the answer's.
+    """
+    logits = ops.cast(stop_logits, "float32")
+    lengths = ops.sum(ops.cast(split_slices(padding_mask, slice_size), "int32"), axis=-1)
+    past_answer = ops.cumsum(lengths, axis=1) - (end[:, None] + 1)  # [B, N]
+    target = ops.logical_and(past_answer >= 0, end[:, None] >= 0)
+    if label == "in_slice":
+        target = ops.logical_and(target, past_answer < lengths)
+    target = ops.cast(target, "float32")
+    if form == "distance":
+        weight = ops.log(ops.cast(ops.maximum(ops.abs(past_answer), MIN_DISTANCE), "float32"))
+        losses = weight * ops.square(ops.sigmoid(logits) - target)
+    else:
+        losses = ops.softplus(logits) - target * logits
+    return ops.sum(ops.where(lengths > 0, losses, 0.0), axis=1)
+
+
+def tokens_before_stop(confidence: Tensor, slice_size: int, threshold: float = 0.5) -> Tensor:
+    """How far each row reads: to the end of the first slice that reaches `threshold`."""
+    stops = ops.cumsum(ops.cast(confidence >= threshold, "int32"), axis=1)
+    return (ops.sum(ops.cast(ops.equal(stops, 0), "int32"), axis=1) + 1) * slice_size

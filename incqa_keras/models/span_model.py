@@ -1,0 +1,85 @@
+"""What the trainer and the reading loop ask of a model."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from incqa_keras.layers.slicing import Tensor
+
+Tensors = dict[str, Tensor]
+
+
+class SpanModel(keras.Model):
+    """A functional model whose whole-passage graph is one `step` from an empty state.
+
+    A subclass makes its layers and then calls this constructor, which wires the graph.
+
+    Inputs:
+        `question_ids`, `context_ids`: `[batch, tokens]`, padded on the right with 0.
+    Outputs:
+        `start_logits`, `end_logits`: `[batch, tokens]`, very negative on padding.
+        `stop_logits`, `stop_confidence`: `[batch, slices]`, for a model with a stop head.
+    Labels:
+        `start`, `end`: `[batch]`, inclusive token positions; -1 where there is no answer.
+
+    The loss is built in: `model.compile(optimizer="adam")` is all that `fit` needs.
+    """
+
+    #: Tokens per slice; `None` for a model that needs the whole text at once.
+    slice_size: int | None
+    #: Whether `step` carries a state of one size, and never revises earlier outputs.
+    fixed_state: bool
+    #: Whether it was trained with a logit of 0 for "no answer" among its span logits.
+    no_answer: bool
+
+    def __init__(self, **kwargs: Any) -> None:
+        question_ids = keras.Input((None,), dtype="int32", name="question_ids")
+        context_ids = keras.Input((None,), dtype="int32", name="context_ids")
+        outputs, _ = self.step(self.encode_question(question_ids), context_ids, {})
+        inputs = {"question_ids": question_ids, "context_ids": context_ids}
+        super().__init__(inputs=inputs, outputs=outputs, **kwargs)
+        self.supports_jit = False  # XLA would compile again for every passage length
+
+    def encode_question(self, question_ids: Tensor) -> Tensors:
+        """Everything that `step` needs of the question, as batch-first tensors."""
+        raise NotImplementedError
+
+    def step(
+        self, question: Tensors, context_ids: Tensor, state: Tensors
+    ) -> tuple[Tensors, Tensors]:
+        """Read the next whole slices and return the outputs and the next state.
+
+        The state before any text is `{}`. Only the last step may end in a short slice.
+        """
+        raise NotImplementedError
+
+    def initial_state(self, batch: Tensor) -> Tensors:
+        """For a `fixed_state` model, zeros that mean the same as `{}`."""
+        raise NotImplementedError
+
+    def example_losses(self, inputs: Tensors, labels: Tensors, outputs: Tensors) -> Tensor:
+        """The loss of each row, `[batch]`."""
+        raise NotImplementedError
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        """The weighted sum of the rows' losses, or their mean when there are no weights.
+
+        Our datasets weigh a row by 1 / batch size, which stays right when the batch is
+        shared out among replicas, however unevenly.
+        """
+        if self.loss is not None:
+            return super().compute_loss(x, y, y_pred, sample_weight, training)
+        losses = self.example_losses(x, y, y_pred)
+        return ops.mean(losses) if sample_weight is None else ops.sum(losses * sample_weight)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: object = None) -> "SpanModel":
+        return cls(**config)

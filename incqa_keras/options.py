@@ -1,0 +1,111 @@
+"""Settings of models, training and reading. Standard library only, so checks are instant."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+RNN_NAMES = ("encoder", "match", "start", "end")
+
+
+def refuse_unknown(kind: str, given: Iterable[object], valid: Collection[str]) -> None:
+    """Raise a `ValueError` that lists the valid names if any given one is not among them."""
+    for name in given:
+        if not isinstance(name, str) or name not in valid:
+            raise ValueError(f"Unknown {kind} {name!r}. Valid: {', '.join(valid)}.")
+
+
+def check_number(
+    name: str, value: object, low: float, high: float = math.inf, whole: bool = False
+) -> None:
+    """Raise a `ValueError` unless `value` is a number from `low` to `high`."""
+    kind = numbers.Integral if whole else numbers.Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
+        bounds = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be a {'whole ' * whole}number {bounds}, not {value!r}.")
+
+
+def _number(default: float | None, low: float, high: float = math.inf, whole: bool = False) -> Any:
+    return dataclasses.field(default=default, metadata={"range": (low, high, whole)})
+
+
+def _choice(*choices: str) -> Any:
+    return dataclasses.field(default=choices[0], metadata={"choices": choices})
+
+
+class _Checked:
+    """Checks each field of a dataclass against the range or choices that it declares."""
+
+    def __post_init__(self: Any) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if "choices" in field.metadata:
+                refuse_unknown(field.name, [value], field.metadata["choices"])
+            elif "range" in field.metadata and not (value is None and field.default is None):
+                check_number(field.name, value, *field.metadata["range"])
+            elif field.type is bool and not isinstance(value, bool):
+                raise ValueError(f"{field.name} must be true or false, not {value!r}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class DocQAOptions(_Checked):
+    """The arguments of `models.DocQA`. docs/models.md explains each."""
+
+    vocabulary_size: int = _number(30522, 2, whole=True)
+    word_width: int = _number(192, 1, whole=True)
+    units: int = _number(100, 1, whole=True)
+    cell: str = _choice("gru", "lstm")
+    dropout: float = _number(0.1, 0, 0.95)
+    relevancy: bool = True
+    no_answer: bool = True
+    slice_size: int | None = _number(None, 1, whole=True)
+    unidirectional: bool = False
+    global_prediction: bool = False
+    transfer: Sequence[str] = ()
+    early_stop: bool = False
+    stop_sees_logits: bool = True
+    stop_rule: str = _choice("per_slice", "cumulative")
+    stop_label: str = _choice("in_slice", "read_by_now")
+    stop_loss: str = _choice("cross_entropy", "distance")
+    span_loss: str = _choice("whole", "gated")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = self.transfer
+        names = names if isinstance(names, list | tuple) else str(names).split(",")
+        refuse_unknown("transfer layer", names, RNN_NAMES)
+        object.__setattr__(self, "transfer", tuple(names))
+        only_sliced = self.slice_size and not (self.unidirectional or self.global_prediction)
+        if (self.transfer or self.early_stop) and not only_sliced:
+            raise ValueError(
+                "transfer and early_stop need a slice_size, and go with neither "
+                "unidirectional nor global_prediction."
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe(_Checked):
+    """How a model is trained. docs/training.md explains each setting."""
+
+    epochs: float = _number(2.5, 1e-6, 1e4)
+    batch_size: int = _number(64, 1, whole=True)
+    learning_rate: float = _number(3e-3, 0, 10)
+    clip_norm: float = _number(5.0, 1e-6)
+    negatives: float = _number(0.1, 0, 1)
+    held_out: float = _number(0.03, 0, 0.5)
+    seed: int = _number(0, 0, 2**31 - 1, whole=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadingSettings(_Checked):
+    """What a reader needs beside its weights. Training fits all but `max_span`.
+
+    A span's score is `sigmoid(score_slope * log-odds of the span + score_shift)`.
+    """
+
+    max_span: int = _number(30, 1, whole=True)
+    min_score: float = _number(0.0, 0, 1)
+    stop_threshold: float = _number(0.95, 0)
+    score_slope: float = _number(1.0, 1e-3)
+    score_shift: float = _number(0.0, -math.inf)
