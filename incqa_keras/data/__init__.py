@@ -1,0 +1,1 @@
+"""From label files to examples, and from examples to `tf.data` batches."""

@@ -1,0 +1,71 @@
+"""A labelled question, and the split that keeps documents apart."""
+
+import dataclasses
+import logging
+import random
+from collections import Counter
+from collections.abc import Sequence
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """One question on one passage.
+
+    Attributes:
+        answers: The accepted texts; empty if the passage has no answer.
+        start: Where the first answer stands in `context`, in code points; -1 if nowhere.
+        document: What the passage is part of. No document is on both sides of a split.
+    """
+
+    id: str
+    question: str
+    context: str
+    answers: tuple[str, ...] = ()
+    start: int = -1
+    document: str = ""
+
+
+def usable_for_training(examples: Sequence[Example]) -> list[Example]:
+    """The examples that can be trained on. The others are reported by id, with the cause."""
+    usable, rejected = [], []
+    for example in examples:
+        if not example.question.strip():
+            rejected.append(f"{example.id} (empty question)")
+        elif example.answers and (example.start < 0 or not example.answers[0].strip()):
+            rejected.append(f"{example.id} (the answer is not in its passage)")
+        else:
+            usable.append(example)
+    listing = ", ".join(rejected[:20]) + (", ..." if len(rejected) > 20 else "")
+    if not usable:
+        raise ValueError(f"No question can be trained on: {listing or 'there are none'}.")
+    if rejected:
+        _log.warning("Left out %d of %d questions: %s.", len(rejected), len(examples), listing)
+    return usable
+
+
+def split_by_document(
+    examples: Sequence[Example], share: float, seed: int
+) -> tuple[list[Example], list[Example]]:
+    """Return training examples, and about `share` of the examples held out.
+
+    Where whole documents are too large for that, passages are held out instead.
+    """
+    groups = [example.document or example.context for example in examples]
+    wanted = share * len(examples)
+    if min(Counter(groups).values()) > 2 * wanted:
+        groups = [example.context for example in examples]
+    sizes = Counter(groups)
+    candidates = list(sizes)
+    random.Random(seed).shuffle(candidates)
+    held, count = set(), 0
+    for group in candidates[1:]:  # one always stays for training
+        if count >= wanted:
+            break
+        held.add(group)
+        count += sizes[group]
+    return (
+        [example for example, group in zip(examples, groups, strict=True) if group not in held],
+        [example for example, group in zip(examples, groups, strict=True) if group in held],
+    )

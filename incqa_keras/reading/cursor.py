@@ -1,0 +1,75 @@
+"""Python's side of the reading loop: a batch of questions and how far they have been read."""
+
+import copy
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from incqa_keras.answer import Answer
+from incqa_keras.reading.loop import ReadingLoop
+
+# Text goes to the graph in growing blocks, so little is tokenized past the point of stopping.
+FIRST_BLOCK = 4096
+LAST_BLOCK = 65536
+
+
+def check_text(name: str, text: object) -> None:
+    """Raise a `ValueError` unless `text` is a string that UTF-8 can hold."""
+    if not isinstance(text, str):
+        raise ValueError(f"The {name} must be a str, not {type(text).__name__}.")
+    try:
+        text.isascii() or text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"The {name} has a lone surrogate at character {error.start}.") from None
+
+
+class Cursor:
+    """An immutable position in reading one text for each of some questions."""
+
+    def __init__(
+        self, loop: ReadingLoop, questions: Sequence[str], options: dict[str, float], top_k: int = 1
+    ) -> None:
+        self._loop = loop
+        self._questions = tf.constant(questions, tf.string)
+        self._options = {
+            name: tf.constant(np.full(len(questions), value, np.float32))
+            for name, value in options.items()
+        }
+        self._state = loop.start(tf.constant(len(questions)), tf.constant(top_k))
+        self.result: dict[str, Any] = {}
+
+    def after(self, texts: Sequence[str], final: bool) -> "Cursor":
+        """The position after reading the next piece of each text."""
+        moved = copy.copy(self)
+        begin, size, longest = 0, FIRST_BLOCK, max(map(len, texts))
+        while True:
+            end = begin + size
+            result, moved._state = self._loop.read(
+                self._questions,
+                tf.constant([text[begin:end] for text in texts], tf.string),
+                tf.constant([final and len(text) <= end for text in texts]),
+                self._options,
+                moved._state,
+            )
+            if end >= longest or result["done"].numpy().all():
+                moved.result = tf.nest.map_structure(lambda part: part.numpy(), result)
+                return moved
+            begin, size = end, min(2 * size, LAST_BLOCK)
+
+    def answers(self) -> list[Answer]:
+        """Each row's best answer so far, or its error."""
+        columns: list[list[Any]] = [
+            [v.decode() if isinstance(v, bytes) else v for v in self.result[field.name].tolist()]
+            for field in dataclasses.fields(Answer)
+        ]
+        return [Answer(*row) for row in zip(*columns, strict=True)]
+
+    def answer(self) -> Answer:
+        """The only row's best answer so far. Its error is raised."""
+        (answer,) = self.answers()
+        if answer.error:
+            raise ValueError(answer.error)
+        return answer

@@ -1,0 +1,75 @@
+import dataclasses
+import re
+import unicodedata
+
+from incqa_keras.answer import Answer
+from incqa_keras.reading.cursor import FIRST_BLOCK, Cursor, check_text
+
+_ENDS_NO_WORD = re.compile(r"[A-Za-z0-9]*|[ \t\r\n]*")
+
+
+class Stream:
+    """Answers one question from text that arrives in pieces. `Reader.stream` makes one.
+
+    The final answer does not depend on where the pieces are cut, and its offsets count
+    from the start of the first piece.
+
+    Example:
+        stream = reader.stream("Where is the spare key kept?")
+        for line in lines:
+            stream.feed(line)
+            if stream.done:
+                break
+        answer = stream.finish()
+    """
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._held = ""  # text that cannot have finished a slice, kept back to save a call
+        self._last_character = " "
+        self._finished = False
+        self._read("", final=False)
+
+    @property
+    def done(self) -> bool:
+        """Whether the answer is final. Text fed after a confident stop is ignored."""
+        return self._answer.stop_reason != "reading"
+
+    def feed(self, text: str) -> Answer:
+        """Take the next piece, and return the best answer from the finished slices."""
+        check_text("text", text)
+        if self._finished and self._answer.stop_reason != "confident":
+            raise ValueError("This stream is finished. Start another with reader.stream().")
+        if self.done:
+            return self._answer
+        held = self._held + text
+        if len(held) >= FIRST_BLOCK or self._may_finish_slice(held, text):
+            self._read(held, final=False)
+        else:
+            self._held = held
+        self._last_character = text[-1:] or self._last_character
+        return self._answer
+
+    def peek(self) -> Answer:
+        """The best answer if the unfinished slice is read too. The stream is left as it was."""
+        if self.done:
+            return self._answer
+        answer = self._cursor.after([self._held], final=True).answer()
+        return dataclasses.replace(answer, stop_reason="reading")
+
+    def finish(self) -> Answer:
+        """End the text and return the final answer."""
+        if not self.done:
+            self._read(self._held, final=True)
+        self._finished = True
+        return self._answer
+
+    def _may_finish_slice(self, held: str, piece: str) -> bool:
+        if _ENDS_NO_WORD.fullmatch(self._last_character + piece):
+            return False
+        most_tokens = len(unicodedata.normalize("NFD", held)) - held.count(" ")
+        return bool(most_tokens >= self._cursor.result["slack"][0])
+
+    def _read(self, text: str, final: bool) -> None:
+        cursor = self._cursor.after([text], final)
+        self._answer, self._cursor, self._held = cursor.answer(), cursor, ""

@@ -1,0 +1,74 @@
+"""The stretch of each row's text that the reading loop is working on."""
+
+import tensorflow as tf
+
+from incqa_keras.text.tokenizer import SPACE, Tokenizer
+
+
+class Window:
+    """The tokens of a batch of texts, indexed by row and position without padding any row.
+
+    Args:
+        tokenizer: The model's tokenizer.
+        text: `[batch]`. Each starts between words.
+        offset: `[batch]`, the characters of the whole text before `text`.
+        final: `[batch]`, true where no more text will follow.
+
+    Attributes:
+        count: `[batch]`, the number of tokens.
+        settled: `[batch]`, the tokens that later text cannot change: all but an open word.
+        end: `[batch]`, the offset at which the window ends.
+    """
+
+    def __init__(
+        self, tokenizer: Tokenizer, text: tf.Tensor, offset: tf.Tensor, final: tf.Tensor
+    ) -> None:
+        tokens = tokenizer(text)
+        self._text = text
+        self._offset = offset
+        self._first = tf.cast(tokens.ids.row_starts(), tf.int32)
+        # One token more, after the last row, keeps every index below valid.
+        self._ids = tf.pad(tokens.ids.values, [[0, 1]])
+        self._starts = tf.cast(tf.pad(tokens.starts.values, [[0, 1]]), tf.int64)
+        self._ends = tf.cast(tf.pad(tokens.ends.values, [[0, 1]]), tf.int64)
+        self._begins_word = tf.concat([tokens.begins_word.values, [True]], 0)
+        self._word_starts = tf.cast(tf.where(self._begins_word)[:, 0], tf.int32)
+
+        self.count = tf.cast(tokens.ids.row_lengths(), tf.int32)
+        self.end = offset + tf.cast(tf.strings.length(text, unit="UTF8_CHAR"), tf.int64)
+        closed = final | tf.strings.regex_full_match(text, f"(?s).*{SPACE}")
+        self.settled = tf.where(closed, self.count, self.word_start(self.count - 1))
+
+    def word_start(self, position: tf.Tensor) -> tf.Tensor:
+        """For each row, the position of the first token of the word that holds `position`."""
+        index = self._first + tf.maximum(position, 0)
+        word = tf.searchsorted(self._word_starts, index, "right") - 1
+        return tf.gather(self._word_starts, word) - self._first
+
+    def offset_of(self, position: tf.Tensor) -> tf.Tensor:
+        """For each row, where token `position` starts, or the window's end if it has none."""
+        start = self._offset + tf.gather(self._starts, self._first + position)
+        return tf.where(position < self.count, start, self.end)
+
+    def text_between(self, start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
+        """For each row, the text between two offsets; empty if it starts before the window."""
+        inside = start >= self._offset
+        position = tf.where(inside, start - self._offset, tf.zeros_like(start))
+        length = tf.where(inside, end - start, tf.zeros_like(start))
+        return tf.strings.substr(self._text, position, length, unit="UTF8_CHAR")
+
+    def take(
+        self, rows: tf.Tensor, begin: tf.Tensor, end: tf.Tensor, size: int | tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        """Tokens `begin` to `end` of some rows, padded to `[rows, size]`."""
+        positions = begin[:, None] + tf.range(size)
+        real = positions < end[:, None]
+        index = tf.gather(self._first, rows)[:, None] + tf.minimum(positions, end[:, None] - 1)
+        offset = tf.gather(self._offset, rows)[:, None]
+        return {
+            "ids": tf.where(real, tf.gather(self._ids, index), 0),
+            "starts": offset + tf.gather(self._starts, index),
+            "ends": offset + tf.gather(self._ends, index),
+            "begins_word": real & tf.gather(self._begins_word, index),
+            "ends_word": real & tf.gather(self._begins_word, index + 1),
+        }

@@ -1,0 +1,91 @@
+"""Uncased BERT WordPiece in graph ops, with offsets in code points."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+import tensorflow_text as tf_text
+
+SPACE = r"[\t-\r\x{85}\p{Z}]"
+_INVISIBLE = r"[\p{Cc}\p{Cf}\p{Co}\x{FFFD}]"
+_TEXTS_AT_ONCE = 2048
+
+
+class Tokens(NamedTuple):
+    """Ragged `[batch, tokens]` tensors. `text[starts[i]:ends[i]]` is token `i`."""
+
+    ids: tf.RaggedTensor
+    starts: tf.RaggedTensor
+    ends: tf.RaggedTensor
+    begins_word: tf.RaggedTensor
+
+
+class Tokenizer:
+    """Lower-cases, strips accents and splits into word pieces, as uncased BERT does.
+
+    It has no tables or assets, so a graph that calls it can be saved as it is.
+
+    Args:
+        vocabulary: The pieces in id order. The first is padding, and one is `[UNK]`.
+
+    Example:
+        tokens = tokenizer(["Café Doré"])
+    """
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        self.vocabulary = list(vocabulary)
+        if "[UNK]" not in self.vocabulary[1:]:
+            raise ValueError("A vocabulary starts with the padding token and holds [UNK].")
+
+    @functools.cached_property
+    def _wordpiece(self) -> tf_text.FastWordpieceTokenizer:
+        return tf_text.FastWordpieceTokenizer(self.vocabulary, token_out_type=tf.int32)
+
+    def __call__(self, texts: Sequence[str] | tf.Tensor) -> Tokens:
+        code_points = tf.strings.unicode_decode(tf.convert_to_tensor(texts, tf.string), "UTF-8")
+        # Text repeats its characters, so each distinct one is normalised only once.
+        distinct, which = tf.unique(code_points.flat_values)
+        characters = tf.strings.unicode_encode(distinct[:, None], "UTF-8")
+        normalised = _normalise(characters)
+        joined = tf.strings.reduce_join(code_points.with_values(tf.gather(normalised, which)), 1)
+        ids, first_byte, end_byte = self._wordpiece.tokenize_with_offsets(joined)
+
+        # Map bytes of the normalised text back to characters, all rows laid end to end.
+        byte_ends = tf.cumsum(tf.gather(tf.strings.length(normalised), which))
+        rows = ids.value_rowids()
+        row_byte = tf.gather(tf.cumsum(tf.strings.length(joined), exclusive=True), rows)
+        row_character = tf.cast(tf.gather(code_points.row_starts(), rows), tf.int32)
+
+        def character_at(byte: tf.RaggedTensor) -> tf.Tensor:
+            return tf.searchsorted(byte_ends, row_byte + tf.cast(byte.values, tf.int32), "right")
+
+        starts, ends = character_at(first_byte), character_at(end_byte - 1) + 1
+        # A stripped accent belongs to the token before it.
+        is_mark = tf.gather(tf.strings.regex_full_match(characters, r"\p{Mn}"), which)
+        index = tf.range(tf.size(which) + 1)
+        limits = tf.cast(code_points.row_limits(), tf.int32)
+        unmarked = tf.boolean_mask(index, tf.concat([~is_mark, [True]], 0))
+        ends = tf.gather(unmarked, tf.searchsorted(unmarked, ends))
+        ends = tf.minimum(ends, tf.gather(limits, rows))
+
+        is_first_piece = tf.constant([not piece.startswith("##") for piece in self.vocabulary])
+        return Tokens(
+            ids,
+            ids.with_values(starts - row_character),
+            ids.with_values(ends - row_character),
+            ids.with_values(tf.gather(is_first_piece, ids.values)),
+        )
+
+    def tokenize_all(self, texts: Sequence[str]) -> Tokens:
+        """Tokenize a corpus in parts, which bounds the working memory."""
+        firsts = range(0, max(len(texts), 1), _TEXTS_AT_ONCE)
+        parts = [self(texts[first : first + _TEXTS_AT_ONCE]) for first in firsts]
+        return Tokens(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
+
+
+def _normalise(characters: tf.Tensor) -> tf.Tensor:
+    characters = tf.strings.regex_replace(characters, SPACE, " ")
+    characters = tf.strings.regex_replace(characters, _INVISIBLE, "")
+    characters = tf.strings.regex_replace(tf_text.normalize_utf8(characters, "NFD"), r"\p{Mn}", "")
+    return tf.strings.lower(characters, encoding="utf-8")
