@@ -1,0 +1,44 @@
+"""Scores a reader on labelled examples."""
+
+from collections.abc import Iterator, Sequence
+from typing import Unpack
+
+from tqdm import tqdm
+
+from incqa_keras.answer import Answer
+from incqa_keras.data.examples import Example
+from incqa_keras.evaluation.metric import official_scores
+from incqa_keras.reading.reader import Options, Reader
+
+
+def answer_examples(
+    reader: Reader, examples: Sequence[Example], **options: Unpack[Options]
+) -> Iterator[Answer]:
+    """Each example's answer, in order, with a progress bar on a terminal."""
+    answers = reader.answer_many(((e.question, e.context) for e in examples), **options)
+    return iter(tqdm(answers, total=len(examples), unit="question", leave=False, disable=None))
+
+
+def evaluate(
+    reader: Reader, examples: Sequence[Example], **options: Unpack[Options]
+) -> dict[str, float]:
+    """`exact_match`, `f1` and `tokens_read`, from 0 to 100, and how many questions `failed`.
+
+    `tokens_read` is pooled over all passages. When every example has an answer the reader
+    must give one, unless `min_score` says otherwise.
+    """
+    if options.get("min_score") is None and all(example.answers for example in examples):
+        options["min_score"] = 0
+    answers = list(answer_examples(reader, examples, **options))
+
+    read = [(e.context, a) for e, a in zip(examples, answers, strict=True) if not a.error]
+    contexts = list(dict.fromkeys(context for context, _ in read))
+    starts = dict(
+        zip(contexts, reader.tokenizer.tokenize_all(contexts).starts.numpy(), strict=True)
+    )
+    tokens = sum(int(starts[text].searchsorted(answer.characters_read)) for text, answer in read)
+    return {
+        **official_scores(examples, [None if a.error else a.text for a in answers]),
+        "tokens_read": 100 * tokens / max(1, sum(len(starts[text]) for text, _ in read)),
+        "failed": len(examples) - len(read),
+    }

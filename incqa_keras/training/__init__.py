@@ -1,0 +1,1 @@
+"""Training under a distribution strategy, resuming, and fitting a reader's thresholds."""
