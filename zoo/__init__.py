@@ -1,0 +1,12 @@
+"""A zoo of question-answering models that read incrementally.
+
+Example:
+    reader = zoo.load()
+    reader.answer("Where is the key?", "The key is in the boiler room.").text
+"""
+
+from incqa_keras import Answer
+from zoo.factory import build, load, tokenizer, train
+from zoo.registry import names
+
+__all__ = ["Answer", "build", "load", "names", "tokenizer", "train"]

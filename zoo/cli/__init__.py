@@ -1,0 +1,51 @@
+"""The `incqa` command. Commands import TensorFlow only when they need it."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from zoo.cli.parser import make_parser
+
+
+def main() -> int:
+    """The console script: `run`, with TensorFlow's own messages switched off."""
+    if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+        _silence_native_stderr()
+        logging.getLogger("tensorflow").disabled = True
+        logging.getLogger("absl").disabled = True
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    logger = logging.getLogger("incqa_keras")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    return run(sys.argv[1:])
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status. A user's mistake is one line and status 2."""
+    try:
+        options = make_parser().parse_args(arguments)
+        options.command(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes standard output once more on exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        print("incqa: interrupted.", file=sys.stderr)
+        return 130
+    except (ValueError, OSError) as error:
+        cause = str(error)
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}."
+        print("incqa:", " ".join(cause.split("\n")), file=sys.stderr)
+        return 2
+    return 0
+
+
+def _silence_native_stderr() -> None:
+    """Some of TensorFlow's C++ start-up lines ignore the log level; Python keeps the stream."""
+    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

@@ -1,0 +1,94 @@
+"""The commands' arguments."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from incqa_keras import __version__
+from zoo import registry
+from zoo.cli import ask, commands, smoke_test
+
+_DATA = "a SQuAD-format JSON file, gzipped or not"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}. See '{self.prog} --help'.")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="incqa", description="Question answering that reads incrementally.")
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, command: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser.set_defaults(command=command)
+        return subparser
+
+    sub = add("ask", ask.ask)
+    sub.add_argument("question", metavar="QUESTION")
+    sub.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: standard input")
+    _add_reading_options(sub)
+    sub.add_argument("--top-k", type=int, metavar="K", help="list the K best answers")
+    sub.add_argument("--encoding", default="utf-8-sig", help="of the text (default: UTF-8)")
+    sub.add_argument("--json", action="store_true", help="print one JSON object per answer")
+
+    sub = add("predict", commands.predict)
+    sub.add_argument("data", metavar="DATA", type=Path, help=_DATA)
+    sub.add_argument("--out", metavar="FILE", type=Path, required=True, help="JSON Lines to write")
+    _add_reading_options(sub)
+
+    sub = add("evaluate", commands.evaluate)
+    sub.add_argument("data", metavar="DATA", type=Path, help=_DATA)
+    sub.add_argument(
+        "--predictions",
+        metavar="FILE",
+        type=Path,
+        help="score this instead of a model: predict's output, or a JSON map from id to text",
+    )
+    _add_reading_options(sub)
+    sub.add_argument("--json", action="store_true", help="print one JSON object")
+
+    sub = add("train", commands.train)
+    sub.add_argument("name", metavar="NAME", help=", ".join(registry.names()))
+    sub.add_argument("--data", type=Path, required=True, help=_DATA)
+    sub.add_argument("--out", metavar="RUN", type=Path, required=True, help="the run folder")
+    sub.add_argument("--pretrained", action="store_true", help="start from the shipped weights")
+    sub.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="a model option or training setting, such as slice_size=32 or epochs=1; repeatable",
+    )
+    sub.add_argument("--seed", type=int, help="short for --set seed=SEED (default: 0)")
+    sub.add_argument(
+        "--max-minutes",
+        type=float,
+        default=math.inf,
+        metavar="M",
+        help="pause after M minutes of training, leaving a usable model",
+    )
+
+    add("models", commands.models)
+    sub = add("smoke-test", smoke_test.smoke_test)
+    sub.add_argument("names", metavar="NAME", nargs="*", help="default: every model")
+    return parser
+
+
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--model",
+        metavar="M",
+        help=f"a zoo name or run folder (default: {registry.DEFAULT_READER})",
+    )
+    add("--min-score", type=float, metavar="S", help="give no answer under S; 0 forces one")
+    add("--stop-threshold", type=float, metavar="T", help="stop reading at this confidence")
+    add("--read-all", action="store_true", help="never stop early")
+    add(
+        "--in-order", action="store_true", help="read from the start, as recurrent models do anyway"
+    )
