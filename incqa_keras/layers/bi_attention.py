@@ -66,7 +66,8 @@ class BiAttention(_BiAttentionBase):
     ) -> tuple[Tensor, Tensor]:
         slices = split_slices(passage, self.slice_size)  # [B, N, S, D]
         real = split_slices(padding_mask, self.slice_size)
-        weights = ops.softmax(ops.where(real, split_slices(salience, self.slice_size), MASKED))
+        salience_slices = ops.where(real, split_slices(salience, self.slice_size), MASKED)
+        weights = ops.exp(ops.log_softmax(salience_slices))  # `softmax` warns about slices of 1
         summary = ops.matmul(weights[:, :, None, :], slices)  # [B, N, 1, D]
         return join_slices(slices * summary, ops.shape(passage)[1]), salience[:, :0]
 

@@ -24,6 +24,7 @@ class ForwardEncoder(keras.layers.Layer):
         self.units = units
         self.cell = cell
         self.rnn = make_rnn(cell, units, "forward")
+        self.rnn.supports_masking = True  # else Keras warns that the mask goes no further
         self.state_size = sum(self.rnn.state_size)
 
     def build(self, x_shape: Shape) -> None:

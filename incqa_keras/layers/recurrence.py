@@ -5,6 +5,8 @@ from keras import ops
 
 from incqa_keras.layers.slicing import Tensor
 
+CELLS = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}
+
 
 class _GRUCell(keras.layers.GRUCell):
     """The stock cell's formula in its cuDNN form, with the gates split rather than sliced.
@@ -13,11 +15,11 @@ class _GRUCell(keras.layers.GRUCell):
     """
 
     def call(
-        self, x: Tensor, states: list[Tensor], training: bool = False
+        self, inputs: Tensor, states: list[Tensor], training: bool = False
     ) -> tuple[Tensor, list[Tensor]]:
         (state,) = states
         input_bias, state_bias = ops.unstack(self.bias)
-        from_input = ops.split(ops.matmul(x, self.kernel) + input_bias, 3, axis=-1)
+        from_input = ops.split(ops.matmul(inputs, self.kernel) + input_bias, 3, axis=-1)
         from_state = ops.split(ops.matmul(state, self.recurrent_kernel) + state_bias, 3, axis=-1)
         keep, reset = (ops.sigmoid(from_input[gate] + from_state[gate]) for gate in (0, 1))
         candidate = ops.tanh(from_input[2] + reset * from_state[2])
@@ -25,22 +27,11 @@ class _GRUCell(keras.layers.GRUCell):
         return state, [state]
 
 
-class _GRU(keras.layers.GRU):
-    def __init__(self, units: int, **kwargs: object) -> None:
-        super().__init__(units, **kwargs)
-        config = self.cell.get_config()  # type: ignore[has-type]
-        del self.cell
-        self.cell = _GRUCell.from_config(config)
-
-
-CELLS = {"gru": _GRU, "lstm": keras.layers.LSTM}
-
-
 def make_rnn(cell: str, units: int, name: str) -> keras.layers.RNN:
     """A forward RNN with DocQA's initialisation that returns its outputs and final states."""
     if cell not in CELLS:
         raise ValueError(f"Unknown cell {cell!r}. Valid cells: {', '.join(CELLS)}.")
-    return CELLS[cell](
+    rnn = CELLS[cell](
         units,
         kernel_initializer=keras.initializers.TruncatedNormal(stddev=0.05),
         recurrent_initializer=keras.initializers.TruncatedNormal(stddev=0.05),
@@ -48,6 +39,9 @@ def make_rnn(cell: str, units: int, name: str) -> keras.layers.RNN:
         return_state=True,
         name=name,
     )
+    if cell == "gru":  # only the stock layer reaches cuDNN, and it takes no cell as an argument
+        rnn.cell.__class__ = _GRUCell
+    return rnn
 
 
 def run_rnn(

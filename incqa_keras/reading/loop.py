@@ -227,9 +227,14 @@ def _put(whole: tf.Tensor, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
 def _scores(progress: Tensors, options: Tensors) -> tf.Tensor:
     """Each ranked span's probability among all that was read, calibrated; 0 for no span."""
     log_chance = progress["spans"]["scores"] - tf.reduce_sum(progress["mass"], 1, keepdims=True)
+    # In float32 the last digit would depend on how many spans are ranked together.
+    log_chance, slope, shift = (
+        tf.cast(part, tf.float64)
+        for part in (log_chance, options["score_slope"][:, None], options["score_shift"][:, None])
+    )
     log_chance = tf.minimum(log_chance, -1e-4)  # nearer 0 it is rounding noise
     log_odds = log_chance - tf.math.log(-tf.math.expm1(log_chance))
-    return tf.sigmoid(options["score_slope"][:, None] * log_odds + options["score_shift"][:, None])
+    return tf.cast(tf.sigmoid(slope * log_odds + shift), tf.float32)
 
 
 def _result(state: Tensors, options: Tensors) -> Tensors:

@@ -1,6 +1,5 @@
 """Uncased BERT WordPiece in graph ops, with offsets in code points."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,10 +36,8 @@ class Tokenizer:
         self.vocabulary = list(vocabulary)
         if "[UNK]" not in self.vocabulary[1:]:
             raise ValueError("A vocabulary starts with the padding token and holds [UNK].")
-
-    @functools.cached_property
-    def _wordpiece(self) -> tf_text.FastWordpieceTokenizer:
-        return tf_text.FastWordpieceTokenizer(self.vocabulary, token_out_type=tf.int32)
+        self._wordpiece = tf_text.FastWordpieceTokenizer(self.vocabulary, token_out_type=tf.int32)
+        self._begins_word = tf.constant([not piece.startswith("##") for piece in self.vocabulary])
 
     def __call__(self, texts: Sequence[str] | tf.Tensor) -> Tokens:
         code_points = tf.strings.unicode_decode(tf.convert_to_tensor(texts, tf.string), "UTF-8")
@@ -69,12 +66,11 @@ class Tokenizer:
         ends = tf.gather(unmarked, tf.searchsorted(unmarked, ends))
         ends = tf.minimum(ends, tf.gather(limits, rows))
 
-        is_first_piece = tf.constant([not piece.startswith("##") for piece in self.vocabulary])
         return Tokens(
             ids,
             ids.with_values(starts - row_character),
             ids.with_values(ends - row_character),
-            ids.with_values(tf.gather(is_first_piece, ids.values)),
+            ids.with_values(tf.gather(self._begins_word, ids.values)),
         )
 
     def tokenize_all(self, texts: Sequence[str]) -> Tokens:

@@ -42,8 +42,7 @@ class Checkpoint:
         self.best_weights = {name.removeprefix("best/"): arrays[name] for name in best}
 
     def _states(self) -> dict[str, keras.Variable]:
-        """Dropout seeds and optimizer slots. Keras numbers their paths, so go by position."""
-        weights = {id(weight) for weight in self.model.weights}
-        seeds = [variable for variable in self.model.variables if id(variable) not in weights]
-        named = {f"seed/{index}": seed for index, seed in enumerate(seeds)}
-        return named | {f"optimizer/{i}": slot for i, slot in enumerate(self.optimizer.variables)}
+        """Dropout seeds and optimizer slots, under names that are the same in every process."""
+        dropouts = (layer for layer in self.model.layers if isinstance(layer, keras.layers.Dropout))
+        seeds = {f"seed/{layer.name}": seed for layer in dropouts for seed in layer.variables}
+        return seeds | {f"optimizer/{i}": slot for i, slot in enumerate(self.optimizer.variables)}

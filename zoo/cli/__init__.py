@@ -10,7 +10,7 @@ from zoo.cli.parser import make_parser
 
 def main() -> int:
     """The console script: `run`, with TensorFlow's own messages switched off."""
-    if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
         _silence_native_stderr()
         logging.getLogger("tensorflow").disabled = True

@@ -1,0 +1,63 @@
+import dataclasses
+
+import numpy as np
+
+from incqa_keras.data.batches import Batches
+from incqa_keras.data.examples import split_by_document
+from incqa_keras.data.toy import toy_examples
+
+EXAMPLES = [dataclasses.replace(e, document=str(int(e.id) // 10)) for e in toy_examples(50)]
+
+
+def rows(tokenizer, dataset):
+    """Each row's passage and labelled answer, as pieces."""
+    for inputs, labels, weights in dataset.as_numpy_iterator():
+        np.testing.assert_allclose(weights.sum(), 1, rtol=1e-6)
+        for ids, start, end in zip(
+            inputs["context_ids"], labels["start"], labels["end"], strict=True
+        ):
+            words = [tokenizer.vocabulary[i] for i in ids if i]
+            yield " ".join(words), " ".join(words[start : end + 1])
+
+
+def test_an_epoch_holds_each_example_once_with_its_answer(tokenizer):
+    dataset = Batches(EXAMPLES, tokenizer, batch_size=8).dataset()
+    assert len(dataset) == 7
+    expected = [(e.context.lower().replace(".", " ."), e.answers[0]) for e in EXAMPLES]
+    assert sorted(rows(tokenizer, dataset)) == sorted(expected)
+
+
+def test_a_batch_holds_passages_of_like_length(tokenizer):
+    for inputs, _, _ in Batches(toy_examples(400), tokenizer, 8).dataset().as_numpy_iterator():
+        assert np.ptp(np.count_nonzero(inputs["context_ids"], axis=1)) < 16
+
+
+def test_the_seed_fixes_the_order_and_skipping_resumes_it(tokenizer):
+    def order(seed, skip=0):
+        return list(rows(tokenizer, Batches(EXAMPLES, tokenizer, 10, seed=seed).dataset(2.4, skip)))
+
+    assert len(order(0)) == 120
+    assert order(0, skip=7) == order(0)[70:]
+    assert order(0)[:50] != order(0)[50:100]
+    assert order(0) != order(1)
+
+
+def test_negatives_never_hold_the_answer(tokenizer):
+    alike = [dataclasses.replace(e, document="one") for e in EXAMPLES if e.answers == ("shed",)]
+    assert all(a for _, a in rows(tokenizer, Batches(alike, tokenizer, negatives=1).dataset()))
+    answers = [a for _, a in rows(tokenizer, Batches(EXAMPLES, tokenizer, negatives=0.5).dataset())]
+    assert 10 < answers.count("") <= 25
+
+
+def test_a_split_keeps_documents_apart():
+    training, held_out = split_by_document(EXAMPLES, 0.2, seed=0)
+    assert (len(training), len(held_out)) == (40, 10)
+    assert not {e.document for e in training} & {e.document for e in held_out}
+
+
+def test_a_single_document_is_split_by_passage():
+    examples = [dataclasses.replace(example, document="one") for example in EXAMPLES]
+    training, held_out = split_by_document(examples, 0.2, seed=0)
+    assert 10 <= len(held_out) < len(training)
+    assert not {e.context for e in training} & {e.context for e in held_out}
+    assert split_by_document(examples[:1], 0.2, seed=0) == (examples[:1], [])

@@ -1,0 +1,71 @@
+"""Small random models, and texts, that several test files share."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+import zoo
+from zoo import registry
+
+SLICE = 4
+
+QUESTION = "Where is the spare key kept?"
+FACT = "The spare key is kept in the boiler room. "
+FILLER = (
+    "Gulls circled above the empty pier. A light drizzle kept the benches wet. Ropes lay coiled "
+    "beside the shed. The fence had been painted recently. Nettles grew along the footpath. "
+    "Someone had swept the steps. "
+)
+AWKWARD = [
+    *"abc XYZ  .,-'\n\t\r\x00\x0c\x85\xa0\xad\u200b\u200d\u2028\ufeff\ufffd\u0301\u0338",
+    *"éİßΣ½≠한글倉庫🎉\U0001d15e\U000e0100\u0915\u094d\u093f",
+    *["the ", "playing", "Zorvethalquinex ", "##", "[SEP]", "[PAD]", "x" * 120, "\r\n"],
+]
+
+
+def awkward_text(random, pieces):
+    return "".join(AWKWARD[i] for i in random.integers(len(AWKWARD), size=pieces))
+
+
+def randomise(layer, seed=0, scale=0.5):
+    """Fresh zero biases would hide a leak from padding, so no weight stays as it was."""
+    random = np.random.default_rng(seed)
+    for weight in layer.weights:
+        weight.assign(random.normal(0, scale, weight.shape).astype("float32"))
+    return layer
+
+
+def small_model(name, **options):
+    if "slice_size" in registry.entry(name).options:
+        options = {"slice_size": SLICE, **options}
+    return randomise(zoo.build(name, **{"units": 3, "word_width": 6, **options}))
+
+
+def random_inputs(lengths, question_lengths, seed=0):
+    random = np.random.default_rng(seed)
+
+    def ids(lengths):
+        drawn = random.integers(1000, 1020, (len(lengths), max(lengths)))
+        return np.where(np.arange(max(lengths)) < np.c_[lengths], drawn, 0).astype("int32")
+
+    return {"question_ids": ids(question_lengths), "context_ids": ids(lengths)}
+
+
+def softmax(x):
+    exponentials = np.exp(x - np.max(x, axis=-1, keepdims=True))
+    return exponentials / exponentials.sum(axis=-1, keepdims=True)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def incqa(*arguments, **options):
+    """Start the command in a process of its own."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    return subprocess.Popen([sys.executable, "-m", "zoo.cli", *map(str, arguments)], **pipes)

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from incqa_keras.layers import DPSpanDecoder
+from incqa_keras.layers.dp_span_decoder import NO_SPAN
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_equals_brute_force_however_the_text_is_sliced(seed):
+    random = np.random.default_rng(seed)
+    tokens, max_span, k, size = map(int, random.integers(1, [14, 8, 12, 15]))
+    start, end = random.normal(size=(2, 3, tokens)).astype("float32")
+    real = np.arange(tokens) < random.integers(0, tokens + 1, (3, 1))
+    can_start, can_end = real & (random.random((2, 3, tokens)) < 0.8)
+
+    decoder, best = DPSpanDecoder(max_span, k), None
+    for begin in range(0, tokens, size):
+        parts = (part[:, begin : begin + size] for part in (start, end, can_start, can_end))
+        best = decoder(*parts, state=best)
+
+    for row in range(3):
+        spans = [
+            (s, e)
+            for s in range(tokens)
+            for e in range(s, min(s + max_span, tokens))
+            if can_start[row, s] and can_end[row, e]
+        ]
+        spans.sort(key=lambda span: -(start[row, span[0]] + end[row, span[1]]))
+        found = np.array(best["scores"][row]) > NO_SPAN
+        pairs = np.column_stack([best["starts"][row], best["ends"][row]])[found]
+        assert list(map(tuple, pairs)) == spans[:k]
+
+
+def test_adds_log_probabilities_and_never_reverses_a_span():
+    start, end = np.log([[[0.05, 0.40, 0.55]], [[0.70, 0.25, 0.05]]], dtype="float32")
+    mask = np.ones((1, 3), bool)
+    best = DPSpanDecoder()(start, end, mask, mask)
+    assert (int(best["starts"][0, 0]), int(best["ends"][0, 0])) == (1, 1)

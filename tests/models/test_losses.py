@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from incqa_keras.models import DocQA
+from tests.helpers import assert_close, random_inputs, sigmoid, softmax
+
+SIZE, LENGTHS = 10, [45, 45, 23, 12]
+START, END = np.array([3, 38, 19, -1], "int32"), np.array([9, 41, 20, -1], "int32")
+
+
+def expected_loss(options, start_logits, end_logits, stop_logits, start, end):
+    ends = np.minimum(np.arange(1, len(stop_logits) + 1) * SIZE, len(start_logits))
+    target = (ends >= end + 1) & (end >= 0)
+    if options.stop_label == "in_slice":
+        target &= target.cumsum() == 1
+    p = sigmoid(stop_logits)
+    if options.stop_loss == "distance":
+        loss = (np.log(np.maximum(16, abs(ends - (end + 1)))) * (p - target) ** 2).sum()
+    else:
+        loss = -np.log(np.where(target, p, 1 - p)).sum()
+
+    read = ends[-1]
+    if options.span_loss == "gated":
+        read = next((n for n, total in zip(ends, p.cumsum(), strict=True) if total >= 0.5), read)
+    if end >= read or (end < 0 and not options.no_answer):
+        return loss
+    for logits, gold in ((start_logits, start), (end_logits, end)):
+        loss -= np.log(softmax(np.append(logits[:read], [0] * options.no_answer))[gold])
+    return loss
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"span_loss": "gated", "stop_label": "read_by_now"},
+        {
+            "span_loss": "gated",
+            "stop_label": "read_by_now",
+            "stop_loss": "distance",
+            "no_answer": False,
+        },
+    ],
+    ids=["default", "gated", "paper"],
+)
+def test_losses_match_their_formulas(options):
+    model = DocQA(vocabulary_size=9, units=2, slice_size=SIZE, early_stop=True, **options)
+    random = np.random.default_rng(0)
+    start_logits, end_logits = random.normal(size=(2, 4, 45)).astype("float32")
+    stop_logits = random.normal(-1.5, 0.5, (4, 5)).astype("float32")
+    outputs = {
+        "start_logits": start_logits,
+        "end_logits": end_logits,
+        "stop_logits": stop_logits,
+        "stop_confidence": sigmoid(stop_logits).cumsum(axis=1),
+    }
+    inputs, labels = random_inputs(LENGTHS, [1] * 4), {"start": START, "end": END}
+    expected = [
+        expected_loss(
+            model.options,
+            start_logits[row, :length],
+            end_logits[row, :length],
+            stop_logits[row, : -(-length // SIZE)],
+            START[row],
+            END[row],
+        )
+        for row, length in enumerate(LENGTHS)
+    ]
+    assert_close(model.example_losses(inputs, labels, outputs), expected)
+    assert_close(model.compute_loss(inputs, labels, outputs), np.mean(expected))

@@ -1,0 +1,125 @@
+import contextlib
+import json
+import subprocess
+import sys
+
+import pytest
+
+import zoo
+from incqa_keras import Answer
+from tests.helpers import FACT, FILLER, QUESTION, incqa
+from zoo import cli
+from zoo.cli.display import Excerpts, describe
+
+
+@pytest.fixture
+def run(shipped, monkeypatch, capsys, tmp_path):
+    """Run a command in this process, in an empty folder, sharing one loaded reader."""
+    load = zoo.load
+    monkeypatch.setattr(zoo, "load", lambda m: shipped if m == shipped.model.name else load(m))
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (cli.run(arguments), *capsys.readouterr())
+
+
+def test_ask_keeps_a_files_own_offsets(run, tmp_path):
+    text = f"Café notes\r\n\r\nGates shut at dusk.\r\n{FACT}\r\n"
+    (tmp_path / "notes.txt").write_bytes(text.encode("utf-8-sig"))
+    answer = Answer(**json.loads(run("ask", QUESTION, "notes.txt", "--json")[1]))
+    assert text[answer.start : answer.end] == answer.text
+    assert "boiler room" in answer.text
+    assert run("ask", QUESTION, "notes.txt") == (0, answer.text + "\n", "")
+    assert len(run("ask", QUESTION, "notes.txt", "--top-k", "3")[1].splitlines()) == 3
+
+    (tmp_path / "notes.txt").write_bytes(text.encode("cp1252"))
+    assert "--encoding" in run("ask", QUESTION, "notes.txt")[2]
+    assert run("ask", QUESTION, "notes.txt", "--encoding", "cp1252")[1] == answer.text + "\n"
+
+
+def test_ask_shows_progress_on_a_slow_pipe_and_leaves_an_endless_one(shipped):
+    text = f"Café 🎉 memo. {FACT}"
+    with incqa("ask", QUESTION, "--json", stdin=subprocess.PIPE, bufsize=0) as process:
+        process.stdin.write(text.encode())
+        first_line = process.stderr.readline().decode()  # TensorFlow must not have spoken first
+        assert first_line.startswith("Best so far")
+        assert "boiler room" in first_line
+        with contextlib.suppress(BrokenPipeError):
+            for _ in range(100_000):
+                process.stdin.write(FILLER.encode())
+            pytest.fail("It never stopped reading.")
+        answer = json.loads(process.stdout.read())
+    assert (process.returncode, answer["stop_reason"]) == (0, "confident")
+    expected = vars(shipped.answer(QUESTION, text + FILLER * 5))
+    assert answer == {**expected, "score": pytest.approx(expected["score"], abs=1e-4)}
+
+
+def test_ask_joins_characters_that_a_pipe_cut_in_two(run, shipped, monkeypatch, tmp_path):
+    text = f"Café 🎉🎉🎉 memo. {FILLER}{FACT}"
+    (tmp_path / "memo").write_bytes(text.encode())
+    monkeypatch.setattr("zoo.cli.ask.CHUNK", 7)
+    with subprocess.Popen(["cat", "memo"], stdout=subprocess.PIPE) as cat:
+        _, out, _ = run("ask", QUESTION, f"/dev/fd/{cat.stdout.fileno()}", "--json")
+    assert Answer(**json.loads(out)) == shipped.answer(QUESTION, text)
+
+
+def test_a_terminal_gets_the_sentence_as_text_and_the_amount_read(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    text = f"{FILLER}It is\x1b[2J in the shed\nnow. {FILLER * 200}"
+    start = text.index("the shed\n")
+    answer = Answer("the shed", start, start + 8, 0.9, 420, "confident")
+    followed = Excerpts()
+    for begin in range(0, len(text), 100):
+        followed.follow(text[begin : begin + 100], answer if begin > 300 else Answer())
+    for excerpts in (Excerpts(text), followed):
+        assert describe([answer], excerpts, 4200).splitlines() == [
+            "the shed  (score 0.90)",
+            "  It is [2J in [the shed] now.",
+            "Read 420 of 4,200 characters (10%), then stopped: confident.",
+        ]
+
+
+def test_predictions_score_as_the_model_does(run, tmp_path):
+    label = {"answers": [{"text": "in the boiler room", "answer_start": 22}]}
+    questions = [{"id": 802, "question": QUESTION, **label}, {"id": "bad", "question": "", **label}]
+    paragraph = {"context": FACT, "qas": questions}
+    (tmp_path / "data.json").write_text(json.dumps({"data": [{"paragraphs": [paragraph]}]}))
+    assert run("predict", "data.json", "--out", "out.jsonl")[0] == 0
+    lines = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
+    assert [(line["id"], bool(line["error"])) for line in lines] == [("802", False), ("bad", True)]
+    live = json.loads(run("evaluate", "data.json", "--json")[1])
+    stored = json.loads(run("evaluate", "data.json", "--predictions", "out.jsonl", "--json")[1])
+    assert 40 <= stored["f1"] == live["f1"] <= 50
+    assert "overwrite" in run("predict", "data.json", "--out", "data.json")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "COMMAND"),
+        (["ask", " ", __file__], "question is empty"),
+        (["ask", "Who?", "missing.txt"], "missing.txt: No such file"),
+        (["ask", "Who?", __file__, "--model", "bert"], "Shipped: sliced_step_transfer"),
+        (["ask", "Who?", __file__, "--model", "docqa"], "no shipped weights"),
+        (["ask", "Who?", __file__, "--top-k", "0"], "at least 1"),
+        (["ask", "Who?", __file__, "--min-score", "nan"], "min_score"),
+        (["ask", "Who?", __file__, "--encoding", "klingon"], "klingon"),
+        (["evaluate", __file__], "not valid JSON"),
+        (["train", "sliced", "--data", "x", "--out", "y", "--set", "out=1"], "Valid: slice_size"),
+        (["train", "sliced", "--data", "x", "--out", "y", "--set", "epochs=two"], "epochs must"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(run, tmp_path, arguments, cause):
+    status, out, error = run(*arguments)
+    assert (status, out, error.count("\n")) == (2, "", 1)
+    assert cause in error
+    assert not list(tmp_path.iterdir())
+
+
+def test_models_lists_the_zoo_without_importing_tensorflow():
+    script = "import sys, zoo.cli; zoo.cli.run(['models']); assert 'tensorflow' not in sys.modules"
+    table = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert [line.split()[0] for line in table.splitlines()[1:]] == zoo.names()
+
+
+def test_smoke_test_passes_on_two_replicas(run):
+    status, out, _ = run("smoke-test", "sliced")
+    assert (status, "sliced: passed" in out) == (0, True)

@@ -1,0 +1,131 @@
+"""Compare the paper's stop loss, label, gate and rule with their alternatives.
+
+python -m tools.compare_stopping --train train-v1.1.json
+
+Each variant starts from the shipped weights with a new stop head and gets the same short
+training. It is scored on the articles that the shipped run held out.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import zoo
+from incqa_keras.data.batches import Batches
+from incqa_keras.data.examples import Example, split_by_document
+from incqa_keras.data.squad import read_squad
+from incqa_keras.evaluation.metric import f1
+from incqa_keras.layers import DPSpanDecoder
+from incqa_keras.models import SpanModel
+from incqa_keras.options import Recipe
+from incqa_keras.text import Tokenizer
+from incqa_keras.training.step import default_strategy, make_optimizer, make_train_step
+from incqa_keras.weights import assign, values_of
+
+MODEL = "sliced_step_transfer"
+KEPT = 0.99  # of the F1 of reading everything
+_PAPER = {"stop_label": "read_by_now", "stop_loss": "distance", "stop_sees_logits": False}
+VARIANTS: dict[str, dict[str, Any]] = {
+    "The defaults": {},
+    "The paper's label": {"stop_label": "read_by_now"},
+    "The paper's label, loss and head": _PAPER,
+    "The same, gated": {**_PAPER, "span_loss": "gated", "stop_rule": "cumulative"},
+}
+
+
+def train(options: dict[str, Any], batches: Batches, steps: int) -> SpanModel:
+    keras.utils.set_random_seed(0)
+    recipe, strategy = Recipe(learning_rate=1e-3), default_strategy()
+    trunk = values_of(zoo.build(MODEL, pretrained=True, early_stop=False).weights)
+    with strategy.scope():
+        model = zoo.build(MODEL, **options)
+        assign([weight for weight in model.weights if weight.path in trunk], trunk)
+        optimizer = make_optimizer(model, recipe, steps)
+    dataset = strategy.experimental_distribute_dataset(batches.dataset().take(steps))
+    step = make_train_step(model, optimizer, strategy, recipe.clip_norm, dataset.element_spec)
+    for batch in dataset:
+        step(batch)
+    return model
+
+
+def trace(
+    model: SpanModel, tokenizer: Tokenizer, examples: Sequence[Example]
+) -> list[tuple[np.ndarray, ...]]:
+    """For each example and slice: the stop probability, the tokens read, and the F1 so far."""
+    run, decoder = tf.function(model, reduce_retracing=True, autograph=False), DPSpanDecoder()
+    examples, traces = sorted(examples, key=lambda example: len(example.context)), []
+    for first in range(0, len(examples), 128):
+        part = examples[first : first + 128]
+        ids, starts, ends, begins = (c.to_tensor() for c in tokenizer([e.context for e in part]))
+        questions = tokenizer([example.question for example in part]).ids.to_tensor()
+        outputs = run({"question_ids": questions, "context_ids": ids})
+        finishes = tf.pad(begins | (ids == 0), [[0, 0], [0, 1]], constant_values=True)[:, 1:]
+        columns = (outputs["start_logits"], outputs["end_logits"], begins, finishes, starts, ends)
+        size, best, spans = model.options.slice_size, None, []
+        for begin in range(0, ids.shape[1], size):
+            *inputs, start, end = (column[:, begin : begin + size] for column in columns)
+            best = decoder(*inputs, state=best, offsets=(start, end))
+            spans.append(np.hstack([best["starts"], best["ends"]]))
+        chances, lengths = tf.sigmoid(outputs["stop_logits"]).numpy(), np.count_nonzero(ids, 1)
+        for row, (example, length) in enumerate(zip(part, lengths, strict=True)):
+            read = np.minimum(np.arange(size, length + size, size), length)
+            texts = [example.context[slice(*span[row])] for span in spans[: len(read)]]
+            overlaps = np.array([f1(text, example.answers) for text in texts])
+            traces.append((chances[row, : len(read)], read, overlaps))
+    return traces
+
+
+def stop_at(traces: list[tuple[np.ndarray, ...]], cumulative: bool, threshold: float) -> np.ndarray:
+    """Mean tokens read and mean F1."""
+    rows = []
+    for chances, read, overlaps in traces:
+        stops = np.flatnonzero((chances.cumsum() if cumulative else chances) >= threshold)
+        last = stops[0] if len(stops) else -1
+        rows.append((read[last], overlaps[last]))
+    return np.asarray(np.mean(rows, axis=0))
+
+
+def with_text_before(examples: Sequence[Example], passages: int = 4) -> list[Example]:
+    """Every fifth example, after some passages that lack its answer."""
+    contexts = list(dict.fromkeys(example.context for example in examples))
+    random, longer = np.random.default_rng(0), []
+    for e in examples[::5]:
+        others = [context for context in contexts if e.answers[0] not in context]
+        before = [others[index] for index in random.permutation(len(others))[:passages]]
+        longer.append(Example(e.id, e.question, "\n\n".join([*before, e.context]), e.answers))
+    return longer
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--train", type=Path, required=True, help="SQuAD v1.1 train")
+    parser.add_argument("--steps", type=int, default=120)
+    arguments = parser.parse_args()
+    recipe, tokenizer = Recipe(), zoo.tokenizer()
+    training, held_out = split_by_document(
+        read_squad(arguments.train), recipe.held_out, recipe.seed
+    )
+    batches = Batches(training, tokenizer, recipe.batch_size, recipe.negatives, seed=1)
+
+    print("| Training | Rule | F1, all read | Tokens saved | F1 kept after other text |")
+    print("|---|---|---|---|---|")
+    for name, options in VARIANTS.items():
+        model = train(options, batches, arguments.steps)
+        short, long = (trace(model, tokenizer, e) for e in (held_out, with_text_before(held_out)))
+        tokens, full = stop_at(short, False, np.inf)
+        for cumulative in (False, True):
+            grid = np.append(np.arange(0.3, 3, 0.01), np.inf)
+            threshold = next(t for t in grid if stop_at(short, cumulative, t)[1] >= KEPT * full)
+            saved = 1 - stop_at(short, cumulative, threshold)[0] / tokens
+            kept = stop_at(long, cumulative, threshold)[1] / stop_at(long, False, np.inf)[1]
+            rule = "cumulative" if cumulative else "per slice"
+            print(f"| {name} | {rule} | {100 * full:.1f} | {saved:.1%} | {kept:.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""Turn a finished run into shipped weights, and score them as they will ship.
+
+python -m tools.make_preset runs/sliced_step_transfer --dev dev-v1.1.json
+"""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+
+import zoo
+from incqa_keras import run_folder
+from incqa_keras.data.squad import read_squad
+from incqa_keras.evaluation.scoring import evaluate
+from incqa_keras.weights import read_arrays, write_arrays
+from zoo import registry
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--dev", type=Path, required=True, help="SQuAD v1.1 dev")
+    arguments = parser.parse_args()
+    config, examples = run_folder.read_config(arguments.run), read_squad(arguments.dev)
+    if not config.progress.get("finished"):
+        parser.error(f"{arguments.run} is not finished")
+
+    preset = registry.PRESETS / config.model
+    preset.mkdir(parents=True, exist_ok=True)
+    weights = read_arrays(arguments.run / run_folder.WEIGHTS)
+    write_arrays(preset / run_folder.WEIGHTS, weights, eight_bit=True)
+    vocabulary = run_folder.read_vocabulary(arguments.run / run_folder.VOCABULARY)
+    run_folder.write_vocabulary(preset, vocabulary)
+    run_folder.write_config(preset, config)
+
+    reader = zoo.load(preset)
+    scores = {
+        "squad_dev": evaluate(reader, examples),
+        "squad_dev_read_all": evaluate(reader, examples, read_all=True),
+    }
+    run_folder.write_config(preset, dataclasses.replace(config, scores=config.scores | scores))
+    print(json.dumps(scores, indent=2))
+
+
+if __name__ == "__main__":
+    main()
