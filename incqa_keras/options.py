@@ -43,7 +43,9 @@ class _Checked:
             if "choices" in field.metadata:
                 refuse_unknown(field.name, [value], field.metadata["choices"])
             elif "range" in field.metadata and not (value is None and field.default is None):
-                check_number(field.name, value, *field.metadata["range"])
+                low, high, whole = field.metadata["range"]
+                check_number(field.name, value, low, high, whole)
+                object.__setattr__(self, field.name, int(value) if whole else float(value))
             elif field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{field.name} must be true or false, not {value!r}.")
 
@@ -88,9 +90,9 @@ class DocQAOptions(_Checked):
 class Recipe(_Checked):
     """How a model is trained. docs/training.md explains each setting."""
 
-    epochs: float = _number(2.5, 1e-6, 1e4)
+    epochs: float = _number(3.5, 1e-6, 1e4)
     batch_size: int = _number(64, 1, whole=True)
-    learning_rate: float = _number(3e-3, 0, 10)
+    learning_rate: float = _number(2.5e-3, 0, 10)
     clip_norm: float = _number(5.0, 1e-6)
     negatives: float = _number(0.1, 0, 1)
     held_out: float = _number(0.03, 0, 0.5)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import safetensors
 
 from incqa_keras.run_folder import read_vocabulary
+from incqa_keras.weights import read_arrays
 
 VECTOR_LENGTH = 8
 
@@ -18,11 +18,11 @@ def vectors_from_encoder(source: str, width: int) -> tuple[list[str], np.ndarray
     vocabulary = read_vocabulary(_fetch(source, "vocab.txt"))
     if "The" in vocabulary:
         raise ValueError(f"{source} is a cased model. Word vectors must come from an uncased one.")
-    with safetensors.safe_open(_fetch(source, "model.safetensors"), "np") as weights:
-        names = [name for name in weights.keys() if name.endswith("word_embeddings.weight")]  # noqa: SIM118
-        if not names:
-            raise ValueError(f"{source} has no word_embeddings.weight.")
-        table = weights.get_tensor(names[0])[: len(vocabulary)].astype(np.float64)
+    weights = read_arrays(_fetch(source, "model.safetensors"))
+    names = [name for name in weights if name.endswith("word_embeddings.weight")]
+    if not names:
+        raise ValueError(f"{source} has no word_embeddings.weight.")
+    table = weights[names[0]][: len(vocabulary)].astype(np.float64)
     if width > table.shape[1]:
         raise ValueError(f"word_width is {width}, but {source} has only {table.shape[1]}.")
     table -= table.mean(axis=0)

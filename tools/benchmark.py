@@ -101,7 +101,8 @@ def time_reading(examples: Sequence[Example], cores: int) -> None:
         read = reader.answer(examples[0].question, text[:length], read_all=True).characters_read
         spent = 1000 * (time.perf_counter() - began)
         print(f"| {read:,} | {spent:,.0f} | {1000 * spent / read:,.0f} |")
-    print(f"\nReading: traced {reader.loop.read.experimental_get_tracing_count()} time(s).")
+    for name, loop in {"Batches": reader.loop, "Single questions": reader.one_row_loop}.items():
+        print(f"{name}: traced {loop.read.experimental_get_tracing_count()} time(s).")
 
 
 def main() -> None:

@@ -3,8 +3,11 @@
 import dataclasses
 import logging
 import random
+import re
 from collections import Counter
 from collections.abc import Sequence
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 _log = logging.getLogger(__name__)
 
@@ -31,10 +34,8 @@ def usable_for_training(examples: Sequence[Example]) -> list[Example]:
     """The examples that can be trained on. The others are reported by id, with the cause."""
     usable, rejected = [], []
     for example in examples:
-        if not example.question.strip():
-            rejected.append(f"{example.id} (empty question)")
-        elif example.answers and (example.start < 0 or not example.answers[0].strip()):
-            rejected.append(f"{example.id} (the answer is not in its passage)")
+        if fault := _fault(example):
+            rejected.append(f"{example.id} ({fault})")
         else:
             usable.append(example)
     listing = ", ".join(rejected[:20]) + (", ..." if len(rejected) > 20 else "")
@@ -52,20 +53,38 @@ def split_by_document(
 
     Where whole documents are too large for that, passages are held out instead.
     """
-    groups = [example.document or example.context for example in examples]
     wanted = share * len(examples)
-    if min(Counter(groups).values()) > 2 * wanted:
+    groups = [example.document or example.context for example in examples]
+    held = _choose_groups(groups, wanted, seed)
+    if sum(group in held for group in groups) < wanted / 2:
         groups = [example.context for example in examples]
+        held = _choose_groups(groups, wanted, seed)
+    return (
+        [example for example, group in zip(examples, groups, strict=True) if group not in held],
+        [example for example, group in zip(examples, groups, strict=True) if group in held],
+    )
+
+
+def _choose_groups(groups: list[str], wanted: float, seed: int) -> set[str]:
+    """Random groups with about `wanted` members in all, and never over twice that."""
     sizes = Counter(groups)
     candidates = list(sizes)
     random.Random(seed).shuffle(candidates)
     held, count = set(), 0
     for group in candidates[1:]:  # one always stays for training
-        if count >= wanted:
-            break
-        held.add(group)
-        count += sizes[group]
-    return (
-        [example for example, group in zip(examples, groups, strict=True) if group not in held],
-        [example for example, group in zip(examples, groups, strict=True) if group in held],
-    )
+        if count < wanted and count + sizes[group] <= 2 * wanted:
+            held.add(group)
+            count += sizes[group]
+    return held
+
+
+def _fault(example: Example) -> str:
+    if not example.question.strip():
+        return "empty question"
+    if _SURROGATE.search(example.question + example.context):
+        return "a lone surrogate is not valid Unicode"
+    if example.answers and example.start < 0:
+        return "the answer is not in its passage"
+    if example.answers and not any(c.isprintable() for c in "".join(example.answers[0].split())):
+        return "empty answer"
+    return ""

@@ -42,7 +42,10 @@ class SpanModel(keras.Model):
         self.supports_jit = False  # XLA would compile again for every passage length
 
     def encode_question(self, question_ids: Tensor) -> Tensors:
-        """Everything that `step` needs of the question, as batch-first tensors."""
+        """Everything that `step` needs of the question, as `[batch, tokens, ...]` tensors.
+
+        Padding them with zeros must change nothing.
+        """
         raise NotImplementedError
 
     def step(

@@ -1,5 +1,6 @@
 """The one reading loop: tokenize, slice, step, decode and stop, in a single graph."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -29,6 +30,12 @@ class ReadingLoop(tf.Module):
     A model with a fixed state steps through each slice once. Any other model reads all
     its finished slices again whenever there is a new one.
 
+    Args:
+        model, tokenizer: What to read with.
+        max_span: The longest answer, in tokens.
+        xla: Compile the network's step. It is then several times faster on one row, but
+            each other number of rows would compile again.
+
     Attributes:
         start: `(batch, top_k) -> state`, the state before any text.
         read: `(question, text, final, options, state) -> (result, state)`, all batch-first.
@@ -37,12 +44,15 @@ class ReadingLoop(tf.Module):
             the next slice needs at least.
     """
 
-    def __init__(self, model: SpanModel, tokenizer: Tokenizer, max_span: int) -> None:
+    def __init__(
+        self, model: SpanModel, tokenizer: Tokenizer, max_span: int, xla: bool = False
+    ) -> None:
         super().__init__(name="reading_loop")
         # A tf.Module would track the model's random seeds, which cannot be saved.
         object.__setattr__(self, "_model", model)
         object.__setattr__(self, "_decoder", DPSpanDecoder(max_span))
         self._tokenizer = tokenizer
+        self._network = _compiled(model.step) if xla else model.step
         self._weights = [weight.value for weight in model.weights]
 
         count = tf.TensorSpec([], tf.int32)
@@ -178,7 +188,7 @@ class ReadingLoop(tf.Module):
             progress = self._no_progress(tf.size(rows), tf.shape(progress["spans"]["scores"])[1])
         position = tf.minimum(progress["position"] + size, readable)
         tokens = window.take(rows, progress["position"], position, size)
-        outputs, network = model.step(question, tokens["ids"], progress["network"])
+        outputs, network = self._network(question, tokens["ids"], progress["network"])
 
         start, end = outputs["start_logits"], outputs["end_logits"]
         spans = self._decoder(
@@ -218,6 +228,17 @@ _STALLED = (
     f"The text has too few words to fill a slice in {MAX_WINDOW_CHARACTERS:,} characters, "
     "which is the limit."
 )
+
+
+def _compiled(step: Callable[..., Any]) -> Callable[..., Any]:
+    """`step` under XLA. Questions are padded to the limit, so that it compiles only once."""
+    compiled = tf.function(step, jit_compile=True, autograph=False)
+
+    def pad(part: tf.Tensor) -> tf.Tensor:
+        missing = MAX_QUESTION_TOKENS - tf.shape(part)[1]
+        return tf.pad(part, [[0, 0], [0, missing]] + [[0, 0]] * (part.shape.rank - 2))
+
+    return lambda question, *rest: compiled(tf.nest.map_structure(pad, question), *rest)
 
 
 def _put(whole: tf.Tensor, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

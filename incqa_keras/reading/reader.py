@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import TypedDict, Unpack
 
+import tensorflow as tf
+
 from incqa_keras.answer import Answer
 from incqa_keras.models import SpanModel
 from incqa_keras.options import ReadingSettings, check_number, refuse_unknown
@@ -51,6 +53,9 @@ class Reader:
         self.tokenizer = tokenizer
         self.settings = settings or ReadingSettings()
         self.loop = ReadingLoop(model, tokenizer, self.settings.max_span)
+        self.one_row_loop = self.loop
+        if model.fixed_state and not tf.config.get_visible_devices("GPU"):  # cuDNN has no XLA form
+            self.one_row_loop = ReadingLoop(model, tokenizer, self.settings.max_span, xla=True)
 
     def answer(self, question: str, context: str, **options: Unpack[Options]) -> Answer:
         """The best answer in `context`. Bad input raises a `ValueError`."""
@@ -74,7 +79,7 @@ class Reader:
         """Up to `k` distinct spans, best first. Low scores stay in unless `min_score` is given."""
         check_number("k", k, 1, MAX_TOP_K, whole=True)
         options["min_score"] = options.get("min_score") or 0.0
-        cursor = self._read_one(question, context, k, options)
+        cursor = self._read_one(question, context, int(k), options)
         best, ranking = cursor.answer(), cursor.result["ranking"]
         columns = (ranking[name][0].tolist() for name in ("starts", "ends", "scores"))
         return [
@@ -86,11 +91,11 @@ class Reader:
     def stream(self, question: str, **options: Unpack[Options]) -> Stream:
         """Start answering `question` from text that is yet to come."""
         check_text("question", question)
-        return Stream(Cursor(self.loop, [question], self._resolve(options)))
+        return Stream(Cursor(self.one_row_loop, [question], self._resolve(options)))
 
     def _read_one(self, question: str, context: str, top_k: int, options: Options) -> Cursor:
         _check_pair((question, context))
-        cursor = Cursor(self.loop, [question], self._resolve(options), top_k)
+        cursor = Cursor(self.one_row_loop, [question], self._resolve(options), top_k)
         return cursor.after([context], final=True)
 
     def _read_batch(self, pairs: list[tuple[str, str]], options: dict[str, float]) -> list[Answer]:

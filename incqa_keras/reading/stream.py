@@ -27,8 +27,8 @@ class Stream:
         self._cursor = cursor
         self._held = ""  # text that cannot have finished a slice, kept back to save a call
         self._last_character = " "
-        self._finished = False
         self._read("", final=False)
+        self._best()  # a bad question fails at once
 
     @property
     def done(self) -> bool:
@@ -38,22 +38,22 @@ class Stream:
     def feed(self, text: str) -> Answer:
         """Take the next piece, and return the best answer from the finished slices."""
         check_text("text", text)
-        if self._finished and self._answer.stop_reason != "confident":
-            raise ValueError("This stream is finished. Start another with reader.stream().")
         if self.done:
-            return self._answer
+            if self._best().stop_reason != "confident":
+                raise ValueError("This stream is finished. Start another with reader.stream().")
+            return self._best()
         held = self._held + text
         if len(held) >= FIRST_BLOCK or self._may_finish_slice(held, text):
             self._read(held, final=False)
         else:
             self._held = held
         self._last_character = text[-1:] or self._last_character
-        return self._answer
+        return self._best()
 
     def peek(self) -> Answer:
         """The best answer if the unfinished slice is read too. The stream is left as it was."""
         if self.done:
-            return self._answer
+            return self._best()
         answer = self._cursor.after([self._held], final=True).answer()
         return dataclasses.replace(answer, stop_reason="reading")
 
@@ -61,8 +61,7 @@ class Stream:
         """End the text and return the final answer."""
         if not self.done:
             self._read(self._held, final=True)
-        self._finished = True
-        return self._answer
+        return self._best()
 
     def _may_finish_slice(self, held: str, piece: str) -> bool:
         if _ENDS_NO_WORD.fullmatch(self._last_character + piece):
@@ -71,5 +70,10 @@ class Stream:
         return bool(most_tokens >= self._cursor.result["slack"][0])
 
     def _read(self, text: str, final: bool) -> None:
-        cursor = self._cursor.after([text], final)
-        self._answer, self._cursor, self._held = cursor.answer(), cursor, ""
+        self._cursor, self._held = self._cursor.after([text], final), ""
+        (self._answer,) = self._cursor.answers()
+
+    def _best(self) -> Answer:
+        if self._answer.error:  # on every call: text was dropped, so later offsets would be wrong
+            raise ValueError(self._answer.error)
+        return self._answer

@@ -37,12 +37,15 @@ def claim(folder: Path, config: RunConfig) -> Iterator[RunConfig]:
             raise ValueError(f"Another process is training in {folder}.") from None
         if (folder / run_folder.CONFIG).exists():
             stored = run_folder.read_config(folder)
-            _refuse_differences(folder, stored, config)
-            yield stored
+            # A run that failed before it saved anything has nothing to lose.
+            if any(
+                (folder / name).exists() for name in (run_folder.CHECKPOINT, run_folder.WEIGHTS)
+            ):
+                _refuse_differences(folder, stored, config)
+                config = stored
         elif any(not path.name.startswith(".") for path in folder.iterdir()):
             raise ValueError(f"{folder} holds other files. Train into a new or empty folder.")
-        else:
-            yield config
+        yield config
     finally:
         os.close(handle)
 

@@ -98,10 +98,10 @@ class _Run:
             run_folder.write_config(folder, config)
             run_folder.write_vocabulary(folder, tokenizer.vocabulary)
         _log.info(
-            "Training on %d questions, with %d held out, on %d device(s).",
+            "Training on %d questions, with %d held out, on %s.",
             len(training),
             len(self.held_out),
-            strategy.num_replicas_in_sync,
+            ", ".join(d.rpartition("device:")[2] for d in strategy.extended.worker_devices),
         )
 
     def train(self, seconds: float) -> None:

@@ -1,5 +1,6 @@
 """One weight update, the same on any number of replicas."""
 
+import functools
 from typing import Any
 
 import keras
@@ -11,6 +12,7 @@ from incqa_keras.options import Recipe
 WARM_UP = 0.02  # of all steps
 
 
+@functools.cache  # two mirrored strategies in one process collide in their all-reduces
 def default_strategy() -> tf.distribute.Strategy:
     """A `MirroredStrategy` over all visible GPUs, or over the CPU when there is none."""
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")

@@ -45,15 +45,23 @@ def fit_settings(reader: Reader, examples: Sequence[Example]) -> ReadingSettings
     scores = np.clip([answer.score for answer in answers], 1e-6, 1 - 1e-6)
     log_odds = (np.log(scores / (1 - scores)) - old.score_shift) / old.score_slope
     slope, shift = fit_logistic(log_odds, overlaps >= 0.5)
-    order = np.argsort(log_odds)
-    affordable = np.cumsum(overlaps[order]).searchsorted(F1_LOST_TO_ABSTAINING * overlaps.sum())
+    unanswerable = np.array([not example.answers for example in examples])
+    min_score = fit_min_score(_sigmoid(slope * log_odds + shift), overlaps, unanswerable)
     return dataclasses.replace(
         old,
         stop_threshold=threshold,
         score_slope=round(slope, 4),
         score_shift=round(shift, 4),
-        min_score=round(float(_sigmoid(slope * log_odds[order[affordable]] + shift)), 4),
+        min_score=round(min_score, 4),
     )
+
+
+def fit_min_score(scores: np.ndarray, overlaps: np.ndarray, unanswerable: np.ndarray) -> float:
+    """The highest threshold whose F1 is within `F1_LOST_TO_ABSTAINING` of the best one's."""
+    order = np.argsort(scores)
+    gains = np.where(unanswerable, 1.0, -overlaps)[order]  # of abstaining, on each question
+    totals = overlaps.sum() + np.cumsum(gains) - gains  # of abstaining on all that score lower
+    return float(scores[order][totals >= (1 - F1_LOST_TO_ABSTAINING) * totals.max()][-1])
 
 
 def fit_logistic(x: np.ndarray, right: np.ndarray) -> tuple[float, float]:

@@ -1,9 +1,10 @@
 import dataclasses
 
 import numpy as np
+import pytest
 
 from incqa_keras.data.batches import Batches
-from incqa_keras.data.examples import split_by_document
+from incqa_keras.data.examples import Example, split_by_document
 from incqa_keras.data.toy import toy_examples
 
 EXAMPLES = [dataclasses.replace(e, document=str(int(e.id) // 10)) for e in toy_examples(50)]
@@ -53,6 +54,14 @@ def test_a_split_keeps_documents_apart():
     training, held_out = split_by_document(EXAMPLES, 0.2, seed=0)
     assert (len(training), len(held_out)) == (40, 10)
     assert not {e.document for e in training} & {e.document for e in held_out}
+
+
+@pytest.mark.parametrize("sizes", [[1000, 20], [400, 300, 250, 50], [900, 30, 30, 20, 20]])
+def test_a_large_document_is_never_held_out(sizes):
+    documents = np.repeat(range(len(sizes)), sizes)
+    examples = [Example("", "", str(i), document=str(d)) for i, d in enumerate(documents)]
+    for seed in range(6):
+        assert 15 <= len(split_by_document(examples, 0.03, seed)[1]) <= 60
 
 
 def test_a_single_document_is_split_by_passage():

@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import json
 
@@ -52,7 +53,9 @@ def test_duplicate_ids_stay_apart(tmp_path, caplog):
 
 def test_unusable_questions_are_named(tmp_path, caplog):
     examples = read(tmp_path, squad_json(answer(42), {"id": "lost", **answer(0, "the attic")}))
+    examples += [dataclasses.replace(examples[0], id="cut", question="Where \ud83c?")]
     assert usable_for_training(examples) == examples[:1]
+    assert "cut (a lone surrogate" in caplog.text
     assert "lost (the answer is not in its passage)" in caplog.text
     with pytest.raises(ValueError, match="lost"):
         usable_for_training(examples[1:])

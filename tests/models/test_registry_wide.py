@@ -116,8 +116,9 @@ def test_no_rnn_gets_what_cudnn_refuses(variant, cudnn_rules):
     assert len({id(rnn) for rnn in cudnn_rules}) == (4 if model.options.unidirectional else 8)
 
 
-def test_importing_the_zoo_is_enough_to_load_a_keras_file(tmp_path):
+@pytest.mark.parametrize("package", ["zoo", "incqa_keras.layers"])
+def test_any_import_of_ours_is_enough_to_load_a_keras_file(tmp_path, package):
     built(("sliced_step_transfer", ()))[0].save(tmp_path / "model.keras")
-    script = "import sys, zoo, keras; print(keras.models.load_model(sys.argv[1]).slice_size)"
+    script = f"import sys, {package}, keras; print(keras.models.load_model(sys.argv[1]).slice_size)"
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.keras"])
     assert int(loaded) == SLICE

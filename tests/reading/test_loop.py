@@ -5,10 +5,12 @@ import functools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import zoo
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
+from incqa_keras.reading.cursor import Cursor
 from tests.helpers import FACT, FILLER, QUESTION, SLICE, awkward_text, small_model, softmax
 
 MAX_SPAN = 6
@@ -126,7 +128,19 @@ def test_the_state_does_not_grow_and_no_length_retraces(stopping):
         assert len(state["window"].numpy()[0]) < 15 * (MAX_SPAN + SLICE)
     assert len(sizes) == 1
     stopping.top_answers(QUESTION, FILLER, 3)
-    assert stopping.loop.read.experimental_get_tracing_count() == 1
+    list(stopping.answer_many([("Why?", FACT)] * 3))
+    list(stopping.answer_many([(QUESTION, FILLER)]))
+    for loop in (stopping.loop, stopping.one_row_loop):
+        assert loop.read.experimental_get_tracing_count() == 1
+
+
+def test_the_loop_is_a_graph_that_saves_whole(stopping, tmp_path):
+    tf.saved_model.save(stopping.loop, str(tmp_path))
+    options = {"min_score": 0, "stop_threshold": 2, "score_slope": 1, "score_shift": 0}
+    saved = Cursor(tf.saved_model.load(str(tmp_path)), [QUESTION], options).after(
+        [TEXT], final=True
+    )
+    assert_same(saved.answer(), stopping.answer(QUESTION, TEXT, stop_threshold=2))
 
 
 def test_the_loop_gives_no_rnn_what_cudnn_refuses(tokenizer, cudnn_rules):
@@ -140,5 +154,8 @@ def test_the_loop_gives_no_rnn_what_cudnn_refuses(tokenizer, cudnn_rules):
 def test_limits_are_refused_clearly(readers, stopping):
     with pytest.raises(ValueError, match="limit of 4096 tokens"):
         readers("docqa").answer(QUESTION, FILLER * 200)
+    stream = stopping.stream(QUESTION)
     with pytest.raises(ValueError, match="1,000,000 characters"):
-        stopping.stream(QUESTION).feed("x" * 1_200_000)
+        stream.feed("x" * 1_200_000)
+    with pytest.raises(ValueError, match="1,000,000 characters"):
+        stream.finish()

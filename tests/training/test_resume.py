@@ -9,8 +9,9 @@ import pytest
 import zoo
 from incqa_keras import run_folder
 from incqa_keras.data.toy import toy_examples
+from incqa_keras.evaluation.scoring import evaluate
 from incqa_keras.weights import read_arrays
-from tests.helpers import FACT, QUESTION, incqa
+from tests.helpers import incqa
 from zoo import cli
 
 SETTINGS = ["units=8", "slice_size=8", "transfer=match", "batch_size=7", "epochs=8", "held_out=0.1"]
@@ -73,7 +74,7 @@ def test_a_broken_run_ends_where_an_unbroken_one_does(runs):
 
 def test_the_run_has_learned_and_logged(runs):
     assert run_folder.read_config(runs[0]).scores["held_out"]["f1"] > 80
-    assert zoo.load(runs[0]).answer(QUESTION, FACT).text == "boiler room"
+    assert evaluate(zoo.load(runs[0]), toy_examples(30, seed=1))["f1"] > 80
     (events,) = (runs[0] / "logs").iterdir()
     assert b"train/loss" in events.read_bytes()
     assert b"held_out/f1" in events.read_bytes()

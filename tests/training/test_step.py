@@ -43,7 +43,7 @@ def test_plain_keras_fit_learns_under_a_strategy(tokenizer, tmp_path):
         model = small_model("sliced")
         model.compile(keras.optimizers.Adam(0.03))
     dataset = Batches(toy_examples(41), tokenizer, batch_size=8).dataset()
-    losses = model.fit(dataset, epochs=6, verbose=0).history["loss"]
+    losses = model.fit(dataset, epochs=6, shuffle=False, verbose=0).history["loss"]
     assert losses[-1] < 0.7 * losses[0]
     model.save(tmp_path / "fitted.keras")
     assert keras.models.load_model(tmp_path / "fitted.keras").optimizer.iterations.numpy() == 36

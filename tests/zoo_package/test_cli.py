@@ -28,7 +28,7 @@ def test_ask_keeps_a_files_own_offsets(run, tmp_path):
     assert text[answer.start : answer.end] == answer.text
     assert "boiler room" in answer.text
     assert run("ask", QUESTION, "notes.txt") == (0, answer.text + "\n", "")
-    assert len(run("ask", QUESTION, "notes.txt", "--top-k", "3")[1].splitlines()) == 3
+    assert len(run("ask", QUESTION, "--top-k", "3", "notes.txt")[1].splitlines()) == 3
 
     (tmp_path / "notes.txt").write_bytes(text.encode("cp1252"))
     assert "--encoding" in run("ask", QUESTION, "notes.txt")[2]

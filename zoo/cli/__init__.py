@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from zoo.cli.parser import make_parser
+from zoo.cli.parser import parse
 
 
 def main() -> int:
@@ -26,7 +26,7 @@ def main() -> int:
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status. A user's mistake is one line and status 2."""
     try:
-        options = make_parser().parse_args(arguments)
+        options = parse(arguments)
         options.command(options)
         sys.stdout.flush()
     except BrokenPipeError:

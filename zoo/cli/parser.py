@@ -2,7 +2,8 @@
 
 import argparse
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,7 +19,19 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(f"{message}. See '{self.prog} --help'.")
 
 
-def make_parser() -> argparse.ArgumentParser:
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """The options of a command line, with its function as `command`."""
+    parser = _make_parser()
+    options, rest = parser.parse_known_args(arguments)
+    # argparse loses an optional positional that follows an option: ask QUESTION --json FILE.
+    if rest and getattr(options, "file", None) == "-" and not re.match("-.", rest[0]):
+        options.file = rest.pop(0)
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
+
+
+def _make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="incqa", description="Question answering that reads incrementally.")
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
