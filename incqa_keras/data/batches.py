@@ -67,7 +67,10 @@ class Batches:
             plan += batches[: math.ceil(min(epochs - epoch, 1) * len(batches))]
         rows = tf.RaggedTensor.from_row_lengths(np.concatenate(plan), [len(b) for b in plan])
         steps = tf.data.Dataset.range(skip, len(plan))
-        return steps.map(lambda step: self._load(rows[step])).prefetch(tf.data.AUTOTUNE)
+        # There is nothing to tune, and the end of an epoch can wait a minute for the tuner's thread.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return steps.map(lambda step: self._load(rows[step])).prefetch(4).with_options(options)
 
     def _find_spans(self, passages: Tokens) -> np.ndarray:
         """The first and last token that overlap each answer; -1 twice where there is none."""
