@@ -67,7 +67,7 @@ class Batches:
             plan += batches[: math.ceil(min(epochs - epoch, 1) * len(batches))]
         rows = tf.RaggedTensor.from_row_lengths(np.concatenate(plan), [len(b) for b in plan])
         steps = tf.data.Dataset.range(skip, len(plan))
-        # There is nothing to tune, and the end of an epoch can wait a minute for the tuner's thread.
+        # There is nothing to tune, and an epoch's end can wait a minute for the tuner's thread.
         options = tf.data.Options()
         options.autotune.enabled = False
         return steps.map(lambda step: self._load(rows[step])).prefetch(4).with_options(options)

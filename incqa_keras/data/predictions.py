@@ -2,6 +2,7 @@
 
 import dataclasses
 import gzip
+import io
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,8 +22,8 @@ def write_predictions(path: Path, answers: Iterable[tuple[str, Answer]]) -> None
 def read_predictions(path: Path) -> dict[str, str]:
     """The predicted text for each id."""
     text = read_json_text(path)
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if not lines or not _is_record(lines[0][1]):
+    lines = [(n, line) for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
+    if not _is_json_lines([line for _, line in lines[:2]]):
         answers = parse_json(text, path)
         if not isinstance(answers, dict) or not all(isinstance(a, str) for a in answers.values()):
             raise ValueError(f"{path} is neither a map from id to text nor incqa predict's output.")
@@ -39,11 +40,12 @@ def read_predictions(path: Path) -> dict[str, str]:
     return answers
 
 
-def _is_record(line: str) -> bool:
+def _is_json_lines(first_lines: list[str]) -> bool:
     try:
-        return _has_fields(json.loads(line))
-    except (ValueError, RecursionError):
+        first = json.loads(first_lines[0])
+    except (IndexError, ValueError, RecursionError):
         return False
+    return len(first_lines) > 1 or _has_fields(first)
 
 
 def _has_fields(record: object) -> bool:

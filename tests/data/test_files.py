@@ -85,6 +85,12 @@ def test_predictions_round_trip(tmp_path, name):
     assert read_predictions(tmp_path / name) == {"a": "x\n\u2028y", "802": ""}
 
 
+def test_a_bad_prediction_is_named_by_line(tmp_path):
+    (tmp_path / "out").write_bytes(b'\r{"id": 1}\r{"id": 2, "text": "x"}\r')
+    with pytest.raises(ValueError, match='line 2, lacks an "id" or a "text"'):
+        read_predictions(tmp_path / "out")
+
+
 def test_a_failed_write_keeps_the_earlier_file(tmp_path):
     def answers():
         yield "a", Answer()
