@@ -104,7 +104,7 @@ def with_text_before(examples: Sequence[Example], passages: int = 4) -> list[Exa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--train", type=Path, required=True, help="SQuAD v1.1 train")
-    parser.add_argument("--steps", type=int, default=120)
+    parser.add_argument("--steps", type=int, default=80)
     arguments = parser.parse_args()
     recipe, tokenizer = Recipe(), zoo.tokenizer()
     training, held_out = split_by_document(

@@ -84,7 +84,7 @@ def _answers(record: dict[str, Any]) -> tuple[tuple[str, ...], int]:
     start = answers[0].get("answer_start") if answers else None
     try:
         return texts, -1 if start is None else int(start)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f'has an "answer_start" of {start!r}') from None
 
 

@@ -39,7 +39,8 @@ class SpanModel(keras.Model):
         outputs, _ = self.step(self.encode_question(question_ids), context_ids, {})
         inputs = {"question_ids": question_ids, "context_ids": context_ids}
         super().__init__(inputs=inputs, outputs=outputs, **kwargs)
-        self.supports_jit = False  # XLA would compile again for every passage length
+        # In TensorFlow, XLA trains these models more slowly, and compiles for every length.
+        self.supports_jit = keras.backend.backend() != "tensorflow"
 
     def encode_question(self, question_ids: Tensor) -> Tensors:
         """Everything that `step` needs of the question, as `[batch, tokens, ...]` tensors.
