@@ -131,7 +131,7 @@ def test_reading_all_reaches_the_last_short_slice(shipped):
 def test_scores_on_squad_dev(shipped, squad):
     examples = read_squad(squad / "dev-v1.1.json.gz")
     everything, stopping = evaluate(shipped, examples, read_all=True), evaluate(shipped, examples)
-    assert everything["f1"] >= 77
+    assert everything["f1"] >= 76.2  # the model card's figure
     assert everything["tokens_read"] == 100
     assert stopping["f1"] >= 0.99 * everything["f1"]
     assert stopping["tokens_read"] <= 85
