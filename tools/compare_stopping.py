@@ -27,6 +27,8 @@ from incqa_keras.text import Tokenizer
 from incqa_keras.training.step import default_strategy, make_optimizer, make_train_step
 from incqa_keras.weights import assign, values_of
 
+Trace = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 MODEL = "sliced_step_transfer"
 KEPT = 0.99  # of the F1 of reading everything
 _PAPER = {"stop_label": "read_by_now", "stop_loss": "distance", "stop_sees_logits": False}
@@ -53,12 +55,11 @@ def train(options: dict[str, Any], batches: Batches, steps: int) -> SpanModel:
     return model
 
 
-def trace(
-    model: SpanModel, tokenizer: Tokenizer, examples: Sequence[Example]
-) -> list[tuple[np.ndarray, ...]]:
+def trace(model: SpanModel, tokenizer: Tokenizer, examples: Sequence[Example]) -> list[Trace]:
     """For each example and slice: the stop probability, the tokens read, and the F1 so far."""
     run, decoder = tf.function(model, reduce_retracing=True, autograph=False), DPSpanDecoder()
-    examples, traces = sorted(examples, key=lambda example: len(example.context)), []
+    examples = sorted(examples, key=lambda example: len(example.context))
+    traces: list[Trace] = []
     for first in range(0, len(examples), 128):
         part = examples[first : first + 128]
         ids, starts, ends, begins = (c.to_tensor() for c in tokenizer([e.context for e in part]))
@@ -80,7 +81,7 @@ def trace(
     return traces
 
 
-def stop_at(traces: list[tuple[np.ndarray, ...]], cumulative: bool, threshold: float) -> np.ndarray:
+def stop_at(traces: list[Trace], cumulative: bool, threshold: float) -> np.ndarray:
     """Mean tokens read and mean F1."""
     rows = []
     for chances, read, overlaps in traces:
@@ -104,7 +105,7 @@ def with_text_before(examples: Sequence[Example], passages: int = 4) -> list[Exa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--train", type=Path, required=True, help="SQuAD v1.1 train")
-    parser.add_argument("--steps", type=int, default=80)
+    parser.add_argument("--steps", type=int, default=50)
     arguments = parser.parse_args()
     recipe, tokenizer = Recipe(), zoo.tokenizer()
     training, held_out = split_by_document(
