@@ -101,12 +101,14 @@ class Recipe(_Checked):
 
 @dataclasses.dataclass(frozen=True)
 class ReadingSettings(_Checked):
-    """What a reader needs beside its weights. Training fits all but `max_span`.
+    """What a reader needs beside its weights. Training fits all but the first two.
 
+    `length_penalty` keeps a span from running from one mention of an answer to the next.
     A span's score is `sigmoid(score_slope * log-odds of the span + score_shift)`.
     """
 
     max_span: int = _number(30, 1, whole=True)
+    length_penalty: float = _number(0.3, 0)
     min_score: float = _number(0.0, 0, 1)
     stop_threshold: float = _number(0.95, 0)
     score_slope: float = _number(1.0, 1e-3)

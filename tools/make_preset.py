@@ -1,6 +1,6 @@
 """Turn a finished run into shipped weights, and score them as they will ship.
 
-python -m tools.make_preset runs/sliced_step_transfer --dev dev-v1.1.json
+python -m tools.make_preset runs/sliced_step_transfer --train train-v1.1.json --dev dev-v1.1.json
 """
 
 import argparse
@@ -10,8 +10,10 @@ from pathlib import Path
 
 import zoo
 from incqa_keras import run_folder
+from incqa_keras.data.examples import split_by_document
 from incqa_keras.data.squad import read_squad
 from incqa_keras.evaluation.scoring import evaluate
+from incqa_keras.training.thresholds import fit_settings
 from incqa_keras.weights import read_arrays, write_arrays
 from zoo import registry
 
@@ -19,6 +21,7 @@ from zoo import registry
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
+    parser.add_argument("--train", type=Path, required=True, help="the run's data")
     parser.add_argument("--dev", type=Path, required=True, help="SQuAD v1.1 dev")
     arguments = parser.parse_args()
     config, examples = run_folder.read_config(arguments.run), read_squad(arguments.dev)
@@ -33,12 +36,16 @@ def main() -> None:
     run_folder.write_vocabulary(preset, vocabulary)
     run_folder.write_config(preset, config)
 
-    reader = zoo.load(preset)
+    reader, data = zoo.load(preset), read_squad(arguments.train)
+    _, held_out = split_by_document(data, config.training["held_out"], config.training["seed"])
+    reader.settings = fit_settings(reader, held_out)  # for the 8-bit weights
     scores = {
         "squad_dev": evaluate(reader, examples),
         "squad_dev_read_all": evaluate(reader, examples, read_all=True),
     }
-    run_folder.write_config(preset, dataclasses.replace(config, scores=config.scores | scores))
+    run_folder.write_config(
+        preset, dataclasses.replace(config, reading=reader.settings, scores=scores)
+    )
     print(json.dumps(scores, indent=2))
 
 

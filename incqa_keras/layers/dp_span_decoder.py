@@ -17,6 +17,7 @@ class DPSpanDecoder(keras.layers.Layer):
     Args:
         max_span: The longest span, in tokens.
         top_k: How many spans to keep when no `state` is given.
+        length_penalty: Each span's score is lowered by this times the log of its length.
 
     Call arguments:
         start_logits, end_logits: `[batch, tokens]`.
@@ -40,12 +41,15 @@ class DPSpanDecoder(keras.layers.Layer):
         best = decoder(start[:, 64:], end[:, 64:], mask[:, 64:], mask[:, 64:], best)
     """
 
-    def __init__(self, max_span: int = 30, top_k: int = 1, **kwargs: Any) -> None:
+    def __init__(
+        self, max_span: int = 30, top_k: int = 1, length_penalty: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
         if max_span < 1 or top_k < 1:
             raise ValueError(f"max_span and top_k must be at least 1, not {max_span} and {top_k}.")
         self.max_span = max_span
         self.top_k = top_k
+        self.length_penalty = length_penalty
 
     def initial_state(self, batch: Tensor, top_k: Tensor) -> dict[str, Tensor]:
         """The state before any text. `top_k` may be a tensor."""
@@ -80,6 +84,7 @@ class DPSpanDecoder(keras.layers.Layer):
 
         window = ops.arange(tokens)[:, None] + ops.arange(self.max_span)[None, :]
         spans = ops.take(start_logits, window, axis=1) + end_logits[..., None]  # [B, T, max_span]
+        spans -= self.length_penalty * ops.log(ops.arange(self.max_span, 0, -1, dtype="float32"))
         spans = ops.reshape(ops.maximum(spans, NO_SPAN), (batch, tokens * self.max_span))
         # Ties go to the lower index, so an earlier span keeps its place.
         k = ops.shape(state["scores"])[1]
@@ -100,4 +105,5 @@ class DPSpanDecoder(keras.layers.Layer):
         }
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "max_span": self.max_span, "top_k": self.top_k}
+        config = {"max_span": self.max_span, "top_k": self.top_k}
+        return {**super().get_config(), **config, "length_penalty": self.length_penalty}

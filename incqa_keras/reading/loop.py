@@ -8,6 +8,7 @@ import tensorflow as tf
 from incqa_keras.layers import DPSpanDecoder
 from incqa_keras.layers.slicing import MASKED
 from incqa_keras.models import SpanModel
+from incqa_keras.options import ReadingSettings
 from incqa_keras.reading.window import Window
 from incqa_keras.text import Tokenizer
 
@@ -32,7 +33,7 @@ class ReadingLoop(tf.Module):
 
     Args:
         model, tokenizer: What to read with.
-        max_span: The longest answer, in tokens.
+        settings: Its `max_span` and `length_penalty` are built in; the rest are inputs.
         xla: Compile the network's step. It is then several times faster on one row, but
             each other number of rows would compile again.
 
@@ -45,12 +46,14 @@ class ReadingLoop(tf.Module):
     """
 
     def __init__(
-        self, model: SpanModel, tokenizer: Tokenizer, max_span: int, xla: bool = False
+        self, model: SpanModel, tokenizer: Tokenizer, settings: ReadingSettings, xla: bool = False
     ) -> None:
         super().__init__(name="reading_loop")
         # A tf.Module would track the model's random seeds, which cannot be saved.
         object.__setattr__(self, "_model", model)
-        object.__setattr__(self, "_decoder", DPSpanDecoder(max_span))
+        object.__setattr__(
+            self, "_decoder", DPSpanDecoder(settings.max_span, 1, settings.length_penalty)
+        )
         self._tokenizer = tokenizer
         self._network = _compiled(model.step) if xla else model.step
         self._weights = [weight.value for weight in model.weights]

@@ -52,10 +52,10 @@ class Reader:
         self.model = model
         self.tokenizer = tokenizer
         self.settings = settings or ReadingSettings()
-        self.loop = ReadingLoop(model, tokenizer, self.settings.max_span)
+        self.loop = ReadingLoop(model, tokenizer, self.settings)
         self.one_row_loop = self.loop
         if model.fixed_state and not tf.config.get_visible_devices("GPU"):  # cuDNN has no XLA form
-            self.one_row_loop = ReadingLoop(model, tokenizer, self.settings.max_span, xla=True)
+            self.one_row_loop = ReadingLoop(model, tokenizer, self.settings, xla=True)
 
     def answer(self, question: str, context: str, **options: Unpack[Options]) -> Answer:
         """The best answer in `context`. Bad input raises a `ValueError`."""

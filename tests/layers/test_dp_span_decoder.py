@@ -13,7 +13,8 @@ def test_equals_brute_force_however_the_text_is_sliced(seed):
     real = np.arange(tokens) < random.integers(0, tokens + 1, (3, 1))
     can_start, can_end = real & (random.random((2, 3, tokens)) < 0.8)
 
-    decoder, best = DPSpanDecoder(max_span, k), None
+    penalty = seed % 2 * 0.7
+    decoder, best = DPSpanDecoder(max_span, k, penalty), None
     for begin in range(0, tokens, size):
         parts = (part[:, begin : begin + size] for part in (start, end, can_start, can_end))
         best = decoder(*parts, state=best)
@@ -25,7 +26,9 @@ def test_equals_brute_force_however_the_text_is_sliced(seed):
             for e in range(s, min(s + max_span, tokens))
             if can_start[row, s] and can_end[row, e]
         ]
-        spans.sort(key=lambda span: -(start[row, span[0]] + end[row, span[1]]))
+        spans.sort(
+            key=lambda s: penalty * np.log(s[1] - s[0] + 1) - start[row, s[0]] - end[row, s[1]]
+        )
         found = np.array(best["scores"][row]) > NO_SPAN
         pairs = np.column_stack([best["starts"][row], best["ends"][row]])[found]
         assert list(map(tuple, pairs)) == spans[:k]

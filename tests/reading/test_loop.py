@@ -45,7 +45,7 @@ def brute_force(reader, text, read=None):
     outputs, starts, ends, begins = whole_pass(reader, text)
     p, q = (softmax(np.append(outputs[f"{side}_logits"][:read], 0)) for side in ("start", "end"))
     spans = [
-        (starts[s], ends[e], p[s] * q[e])
+        (starts[s], ends[e], p[s] * q[e] / (e - s + 1) ** reader.settings.length_penalty)
         for e in range(len(p) - 1)
         for s in range(max(0, e - MAX_SPAN + 1), e + 1)
         if begins[s] and [*begins, True][e + 1]
