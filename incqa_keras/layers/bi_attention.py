@@ -10,12 +10,18 @@ from incqa_keras.layers.trilinear import Trilinear
 class _BiAttentionBase(keras.layers.Layer):
     """What both forms share. They differ in the tokens that the summary `g` pools."""
 
+    slice_size: int | None = None
+
     def __init__(self, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.score = Trilinear(name="score")
 
-    def build(self, passage_shape: Shape) -> None:
+    def build(self, passage_shape: Shape, similarity_shape: Shape | None = None) -> None:
         self.score.build(passage_shape)
+        if similarity_shape:
+            self.similarity_weights = self.add_weight(
+                passage_shape[-1:], "zeros", name="similarity"
+            )
 
     def call(
         self,
@@ -24,10 +30,21 @@ class _BiAttentionBase(keras.layers.Layer):
         question: Tensor,
         question_mask: Tensor,
         state: Tensor = None,
+        similarity: Tensor = None,
+        question_per_slice: bool = False,
     ) -> tuple[Tensor, Tensor]:
-        scores = self.score(passage, question, question_mask[:, None, :])  # [B, T, J]
-        attended = ops.matmul(ops.softmax(scores), question)  # [B, T, D]
-        salience = ops.where(padding_mask, ops.max(scores, axis=-1), MASKED)  # [B, T]
+        batch, tokens, _ = ops.shape(passage)
+        size = self.slice_size if question_per_slice else None
+        question = ops.reshape(question, (batch, -1, *ops.shape(question)[1:]))  # [B, N, J, D]
+        allowed = question_mask[:, None, None, :]
+        scores = self.score(split_slices(passage, size), question, allowed)  # [B, N, S, J]
+        if similarity is not None:
+            worth = ops.where(
+                allowed, ops.sum(question * self.similarity_weights, -1)[:, :, None], 0
+            )
+            scores += worth * split_slices(similarity, size)
+        attended = join_slices(ops.matmul(ops.softmax(scores), question), tokens)  # [B, T, D]
+        salience = ops.where(padding_mask, join_slices(ops.max(scores, axis=-1), tokens), MASKED)
         gated, state = self._gate(passage, padding_mask, salience, state)
         return ops.concatenate([passage, attended, passage * attended, gated], axis=-1), state
 
@@ -49,6 +66,9 @@ class BiAttention(_BiAttentionBase):
     Call arguments:
         passage, question: `[batch, tokens, width]`.
         padding_mask, question_mask: `[batch, tokens]`, true on real tokens.
+        similarity: Optional `[batch, tokens, question tokens]`, such as word cosines. It
+            joins the scores, times a weight that is learned from each question token.
+        question_per_slice: `question` has a row for each slice, in `SlicePairs`' order.
 
     Returns:
         `[batch, tokens, 4 * width]`, and a state without columns: nothing is carried.

@@ -37,9 +37,8 @@ class RelevancyScaling(keras.layers.Layer):
         self.mode = mode
 
     def call(self, passage: Tensor, question: Tensor, question_mask: Tensor) -> Tensor:
-        cosines = ops.matmul(_unit(passage), ops.swapaxes(_unit(question), 1, 2))  # [B, T, J]
-        cosines = ops.where(question_mask[:, None, :], cosines, MASKED)
-        relevancy = ops.maximum(ops.max(cosines, axis=-1, keepdims=True), -1.0)
+        similarity = ops.where(question_mask[:, None, :], cosines(passage, question), MASKED)
+        relevancy = ops.maximum(ops.max(similarity, axis=-1, keepdims=True), -1.0)
         if self.mode == "scale":
             return passage * relevancy
         same_word = ops.cast(relevancy > SAME_WORD, passage.dtype)
@@ -47,6 +46,11 @@ class RelevancyScaling(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "mode": self.mode}
+
+
+def cosines(passage: Tensor, question: Tensor) -> Tensor:
+    """The cosine of every pair of words, `[..., passage tokens, question tokens]`."""
+    return ops.matmul(_unit(passage), ops.swapaxes(_unit(question), -1, -2))
 
 
 def _unit(x: Tensor) -> Tensor:

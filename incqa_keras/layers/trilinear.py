@@ -27,6 +27,6 @@ class Trilinear(keras.layers.Layer):
     def call(self, queries: Tensor, keys: Tensor, allowed: Tensor) -> Tensor:
         # (w3 ⊙ a + w2)·b covers two of the terms in one matrix product.
         mixed = queries * self.product_weights + self.key_weights
-        scores = ops.matmul(mixed, ops.swapaxes(keys, 1, 2))
+        scores = ops.matmul(mixed, ops.swapaxes(keys, -1, -2))
         scores += ops.sum(queries * self.query_weights, axis=-1, keepdims=True) + self.bias
         return ops.where(allowed, scores, MASKED)

@@ -1,4 +1,4 @@
-"""Uncased BERT WordPiece in graph ops, with offsets in code points."""
+"""BERT's WordPiece in graph ops, with offsets in code points."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,23 +6,30 @@ from typing import NamedTuple
 import tensorflow as tf
 import tensorflow_text as tf_text
 
+from incqa_keras.text.breaks import BreakFinder
+
 SPACE = r"[\t-\r\x{85}\p{Z}]"
 _INVISIBLE = r"[\p{Cc}\p{Cf}\p{Co}\x{FFFD}]"
 _TEXTS_AT_ONCE = 2048
 
 
 class Tokens(NamedTuple):
-    """Ragged `[batch, tokens]` tensors. `text[starts[i]:ends[i]]` is token `i`."""
+    """Ragged `[batch, tokens]` tensors.
+
+    `text[starts[i]:ends[i]]` is token `i`, and `breaks[i]` is the break before it, from
+    `INSIDE_WORD` (0) to `PARAGRAPH`.
+    """
 
     ids: tf.RaggedTensor
     starts: tf.RaggedTensor
     ends: tf.RaggedTensor
-    begins_word: tf.RaggedTensor
+    breaks: tf.RaggedTensor
 
 
 class Tokenizer:
-    """Lower-cases, strips accents and splits into word pieces, as uncased BERT does.
+    """Splits text into word pieces, as BERT does.
 
+    Unless the vocabulary has capital letters, text is lower-cased and loses its accents.
     It has no tables or assets, so a graph that calls it can be saved as it is.
 
     Args:
@@ -36,15 +43,16 @@ class Tokenizer:
         self.vocabulary = list(vocabulary)
         if "[UNK]" not in self.vocabulary[1:]:
             raise ValueError("A vocabulary starts with the padding token and holds [UNK].")
+        self.cased = "A" in self.vocabulary
         self._wordpiece = tf_text.FastWordpieceTokenizer(self.vocabulary, token_out_type=tf.int32)
-        self._begins_word = tf.constant([not piece.startswith("##") for piece in self.vocabulary])
+        self._find_breaks = BreakFinder(self.vocabulary)
 
     def __call__(self, texts: Sequence[str] | tf.Tensor) -> Tokens:
         code_points = tf.strings.unicode_decode(tf.convert_to_tensor(texts, tf.string), "UTF-8")
         # Text repeats its characters, so each distinct one is normalised only once.
         distinct, which = tf.unique(code_points.flat_values)
         characters = tf.strings.unicode_encode(distinct[:, None], "UTF-8")
-        normalised = _normalise(characters)
+        normalised = _normalise(characters, self.cased)
         joined = tf.strings.reduce_join(code_points.with_values(tf.gather(normalised, which)), 1)
         ids, first_byte, end_byte = self._wordpiece.tokenize_with_offsets(joined)
 
@@ -57,9 +65,12 @@ class Tokenizer:
         def character_at(byte: tf.RaggedTensor) -> tf.Tensor:
             return tf.searchsorted(byte_ends, row_byte + tf.cast(byte.values, tf.int32), "right")
 
+        def matches(pattern: str) -> tf.Tensor:
+            return tf.gather(tf.strings.regex_full_match(characters, pattern), which)
+
         starts, ends = character_at(first_byte), character_at(end_byte - 1) + 1
         # A stripped accent belongs to the token before it.
-        is_mark = tf.gather(tf.strings.regex_full_match(characters, r"\p{Mn}"), which)
+        is_mark = matches(r"\p{Mn}") & (not self.cased)
         index = tf.range(tf.size(which) + 1)
         limits = tf.cast(code_points.row_limits(), tf.int32)
         unmarked = tf.boolean_mask(index, tf.concat([~is_mark, [True]], 0))
@@ -70,7 +81,7 @@ class Tokenizer:
             ids,
             ids.with_values(starts - row_character),
             ids.with_values(ends - row_character),
-            ids.with_values(tf.gather(self._begins_word, ids.values)),
+            ids.with_values(self._find_breaks(ids, starts, ends, matches)),
         )
 
     def tokenize_all(self, texts: Sequence[str]) -> Tokens:
@@ -80,8 +91,10 @@ class Tokenizer:
         return Tokens(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
 
 
-def _normalise(characters: tf.Tensor) -> tf.Tensor:
+def _normalise(characters: tf.Tensor, cased: bool) -> tf.Tensor:
     characters = tf.strings.regex_replace(characters, SPACE, " ")
     characters = tf.strings.regex_replace(characters, _INVISIBLE, "")
+    if cased:
+        return characters
     characters = tf.strings.regex_replace(tf_text.normalize_utf8(characters, "NFD"), r"\p{Mn}", "")
     return tf.strings.lower(characters, encoding="utf-8")

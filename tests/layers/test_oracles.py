@@ -54,6 +54,37 @@ def test_bi_attention(size):
             assert_close(output[row, t], np.concatenate([h[t], c, h[t] * c, h[t] * g]))
 
 
+def test_bi_attention_with_word_similarity_and_a_question_for_each_slice():
+    (asked,), (slices, _) = layers.SlicePairs(3)([Q], [X, MASK])
+    assert_close(asked, Q.repeat(3, axis=0))
+    assert_close(slices, np.pad(X, [(0, 0), (0, 2), (0, 0)]).reshape(9, 3, 5))
+    asked = np.array(asked) + np.array(slices)[:, :1]
+    similarity, layer = X @ Q.swapaxes(1, 2), layers.BiAttention(3)
+    extras = {"similarity": similarity, "question_per_slice": True}
+    layer(X, MASK, asked, Q_MASK, **extras)
+    output, _ = randomise(layer)(X, MASK, asked, Q_MASK, **extras)
+    for row, h, q in rows():
+        for t, word in enumerate(h):
+            own = asked[3 * row + t // 3, : len(q)]
+            a = own @ layer.similarity_weights.numpy() * similarity[row, t, : len(q)]
+            assert_close(
+                output[row, t, 5:10], softmax(a + [tri(layer, word, k) for k in own]) @ own
+            )
+
+
+def test_slice_span_head():
+    layer = layers.SliceSpanHead()
+    real = np.arange(2) < np.c_[[2, 1, 0]]  # one passage of three tokens, padded to five
+    start, end, odds = run(layer, X, real, real.reshape(1, 6)[:, :5])
+    w1, b1, w2, b2, w3, _ = layer.get_weights()
+    expected = (np.tanh(X[:2, 0] @ w1 + b1) @ w2 + b2)[:, 0]
+    within = np.log(softmax((X[0, 4:6] @ w3).T))
+    assert_close(odds[0, :2], expected)
+    assert_close([start[0, :2], end[0, :2]], within + expected[0])
+    assert_close([start[0, 2], end[0, 2]], expected[[1, 1]], 2e-3)
+    assert max(*start[0, 3:], odds[0, 2]) < -1000
+
+
 @pytest.mark.parametrize("size", [None, 1, 3, "causal"])
 def test_self_attention(size):
     layer = layers.CausalSelfAttention() if size == "causal" else layers.SelfAttention(size)
