@@ -12,7 +12,8 @@ class Answer:
             and 0 when the score is under `min_score` or there is no text.
         score: The estimated chance that the best span is right, from 0 to 1.
         characters_read: How much of the text went through the network.
-        stop_reason: `confident`, `end_of_text`, or `reading` for a stream that is open.
+        stop_reason: `confident`, `end_of_text`, `rest_irrelevant` (some text was skipped), or
+            `reading` for a stream that is open.
         error: Why this row of a batch failed; otherwise empty.
     """
 

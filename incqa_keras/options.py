@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 RNN_NAMES = ("encoder", "match", "start", "end")
+MAX_QUESTION_TOKENS = 256
 
 
 def refuse_unknown(kind: str, given: Iterable[object], valid: Collection[str]) -> None:
@@ -60,6 +61,8 @@ class DocQAOptions(_Checked):
     cell: str = _choice("gru", "lstm")
     dropout: float = _number(0.1, 0, 0.95)
     relevancy: bool = True
+    question_relevancy: bool = False
+    word_attention: bool = False
     no_answer: bool = True
     slice_size: int | None = _number(None, 1, whole=True)
     unidirectional: bool = False
@@ -78,12 +81,50 @@ class DocQAOptions(_Checked):
         names = names if isinstance(names, list | tuple) else str(names).split(",")
         refuse_unknown("transfer layer", names, RNN_NAMES)
         object.__setattr__(self, "transfer", tuple(names))
+        if not self.relevancy:  # the other two build on it
+            object.__setattr__(self, "question_relevancy", False)
+            object.__setattr__(self, "word_attention", False)
+        if self.question_relevancy and self.unidirectional:
+            raise ValueError("question_relevancy looks ahead, so a unidirectional model lacks it.")
         only_sliced = self.slice_size and not (self.unidirectional or self.global_prediction)
         if (self.transfer or self.early_stop) and not only_sliced:
             raise ValueError(
                 "transfer and early_stop need a slice_size, and go with neither "
                 "unidirectional nor global_prediction."
             )
+
+
+@dataclasses.dataclass(frozen=True)
+class TransformerOptions(_Checked):
+    """The arguments of `models.SlicedTransformer`. docs/models.md explains each."""
+
+    vocabulary_size: int = _number(30522, 2, whole=True)
+    cls_id: int = _number(101, 1, whole=True)
+    sep_id: int = _number(102, 1, whole=True)
+    positions: int = _number(512, 1, whole=True)
+    layers: int = _number(6, 1, whole=True)
+    width: int = _number(384, 1, whole=True)
+    heads: int = _number(12, 1, whole=True)
+    inner_width: int = _number(1536, 1, whole=True)
+    activation: str = _choice("gelu", "gelu_new", "relu")
+    epsilon: float = _number(1e-12, 0, 1)
+    dropout: float = _number(0.0, 0, 0.95)
+    slice_size: int = _number(128, 1, whole=True)
+    carry: int = _number(0, 0, whole=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        if (missing := 16 - self.max_question) > 0:
+            raise ValueError(
+                f"slice_size must be at most {self.slice_size - missing}, to leave room for a "
+                f"question in this encoder's {self.positions} positions."
+            )
+
+    @property
+    def max_question(self) -> int:
+        return min(MAX_QUESTION_TOKENS, self.positions - self.slice_size - 3)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +136,9 @@ class Recipe(_Checked):
     learning_rate: float = _number(2.5e-3, 0, 10)
     clip_norm: float = _number(5.0, 1e-6)
     negatives: float = _number(0.1, 0, 1)
+    hard_negatives: float = _number(0.0, 0, 1)
+    unpunctuated: float = _number(0.0, 0, 1)
+    evaluations: int = _number(6, 1, whole=True)
     held_out: float = _number(0.03, 0, 0.5)
     seed: int = _number(0, 0, 2**31 - 1, whole=True)
 
@@ -104,12 +148,16 @@ class ReadingSettings(_Checked):
     """What a reader needs beside its weights. Training fits all but the first two.
 
     `length_penalty` keeps a span from running from one mention of an answer to the next.
-    A span's score is `sigmoid(score_slope * log-odds of the span + score_shift)`.
+    A span's score is the sigmoid of `score_slope` times its log-odds, plus `score_shift`,
+    plus `score_length` times a measure of the text's length. `stream_stop_threshold` is for
+    reading in order; `None` means `stop_threshold`.
     """
 
     max_span: int = _number(30, 1, whole=True)
     length_penalty: float = _number(0.3, 0)
     min_score: float = _number(0.0, 0, 1)
     stop_threshold: float = _number(0.95, 0)
+    stream_stop_threshold: float | None = _number(None, 0)
     score_slope: float = _number(1.0, 1e-3)
     score_shift: float = _number(0.0, -math.inf)
+    score_length: float = _number(0.0, -math.inf)

@@ -1,14 +1,17 @@
 """Small random models, and texts, that several test files share."""
 
+import dataclasses
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import zoo
 from zoo import registry
 
 SLICE = 4
+RECURRENT = [name for name in zoo.names() if "cell" in registry.entry(name).options]
 
 QUESTION = "Where is the spare key kept?"
 FACT = "The spare key is kept in the boiler room. "
@@ -39,7 +42,9 @@ def randomise(layer, seed=0, scale=0.5):
 def small_model(name, **options):
     if "slice_size" in registry.entry(name).options:
         options = {"slice_size": SLICE, **options}
-    return randomise(zoo.build(name, **{"units": 3, "word_width": 6, **options}))
+    small = {"width": 6, "heads": 2, "inner_width": 8, "layers": 2}
+    small = {"units": 3, "word_width": 6} if name in RECURRENT else small
+    return randomise(zoo.build(name, **{**small, **options}))
 
 
 def random_inputs(lengths, question_lengths, seed=0):
@@ -69,3 +74,15 @@ def incqa(*arguments, **options):
     """Start the command in a process of its own."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     return subprocess.Popen([sys.executable, "-m", "zoo.cli", *map(str, arguments)], **pipes)
+
+
+def streamed(reader, pieces, **options):
+    stream = reader.stream(QUESTION, **options)
+    for piece in pieces:
+        stream.feed(piece)
+    return stream.finish()
+
+
+def assert_same(answer, expected):
+    assert answer.score == pytest.approx(expected.score, abs=1e-5)
+    assert dataclasses.replace(answer, score=expected.score) == expected

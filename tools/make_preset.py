@@ -37,7 +37,7 @@ def main() -> None:
     run_folder.write_config(preset, config)
 
     reader, data = zoo.load(preset), read_squad(arguments.train)
-    _, held_out = split_by_document(data, config.training["held_out"], config.training["seed"])
+    _, held_out = split_by_document(data, config.training["held_out"])
     reader.settings = fit_settings(reader, held_out)  # for the 8-bit weights
     scores = {
         "squad_dev": evaluate(reader, examples),

@@ -16,33 +16,32 @@ from incqa_keras.data.squad import read_squad
 from incqa_keras.options import Recipe, check_number, refuse_unknown
 from incqa_keras.run_folder import RunConfig
 from zoo import registry
+from zoo.parts import read_folder, starting_point
 
 if TYPE_CHECKING:
     from incqa_keras.models import SpanModel
     from incqa_keras.reading import Reader
     from incqa_keras.text import Tokenizer
-    from incqa_keras.weights import Arrays
 
 Source = str | os.PathLike[str]
 
-_WORD_TABLE = "words/embeddings"
 _RECIPE_KEYS = [field.name for field in dataclasses.fields(Recipe)]
 
 
-def build(name: str, pretrained: bool = False, **options: Any) -> "SpanModel":
-    """A functional Keras model, untrained but for its frozen word vectors.
+def build(name: str, pretrained: bool | Source = False, **options: Any) -> "SpanModel":
+    """A functional Keras model, untrained. It needs no network unless an option names a hub model.
 
     Args:
         name: One of `zoo.names()`.
-        pretrained: Load the shipped weights.
+        pretrained: Load the shipped weights, or those of this run folder.
         **options: Overrides of the model's defaults; see docs/models.md.
     """
-    return _starting_point(name, pretrained, options).model()
+    return starting_point(name, _weights_folder(name, pretrained), options).model()
 
 
 def load(model: Source = registry.DEFAULT_READER) -> "Reader":
     """A `Reader` for a zoo name that has shipped weights, or for a run folder."""
-    parts = _read_folder(locate(model))
+    parts = read_folder(locate(model))
     from incqa_keras.reading import Reader
 
     return Reader(parts.model(), parts.tokenizer(), parts.config.reading)
@@ -60,7 +59,7 @@ def train(
     name: str,
     data: Source | Sequence[Example],
     out: Source,
-    pretrained: bool = False,
+    pretrained: bool | Source = False,
     max_minutes: float = math.inf,
     **settings: Any,
 ) -> RunConfig:
@@ -70,17 +69,20 @@ def train(
         name: One of `zoo.names()`.
         data: A SQuAD-format file, or examples.
         out: The run folder, which `zoo.load` takes.
-        pretrained: Start from the shipped weights.
+        pretrained: Start from the shipped weights, or from those of this run folder.
         max_minutes: Pause after training for this long.
         **settings: Options of the model and settings of its `Recipe`.
     """
     check_settings(name, settings)
     check_number("max_minutes", max_minutes, 0)
     given = {key: settings.pop(key) for key in _RECIPE_KEYS if key in settings}
-    recipe = Recipe(**{**(registry.FINE_TUNING if pretrained else {}), **given})
-    start = _starting_point(name, pretrained, settings)
-    if not start.config.options["no_answer"]:  # such a model learns nothing from negatives
-        recipe = dataclasses.replace(recipe, negatives=0.0)
+    entry = registry.entry(name)
+    recipe = Recipe(**{**entry.recipe, **(entry.fine_tuning if pretrained else {}), **given})
+    if "backbone" in entry.options and not pretrained and "width" not in settings:
+        settings.setdefault("backbone", registry.BACKBONE)
+    start = starting_point(name, _weights_folder(name, pretrained), settings)
+    if not start.config.options.get("no_answer", True):  # it learns nothing from negatives
+        recipe = dataclasses.replace(recipe, negatives=0.0, hard_negatives=0.0)
     examples = usable_for_training(
         read_squad(data) if isinstance(data, str | os.PathLike) else data
     )
@@ -110,63 +112,7 @@ def locate(model: Source) -> Path:
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Parts:
-    """What a model is made from. Unless `trained`, only the word table is given."""
-
-    config: RunConfig
-    vocabulary: list[str]
-    weights: "Arrays"
-    trained: bool
-
-    def model(self) -> "SpanModel":
-        from incqa_keras.models import DocQA
-        from incqa_keras.weights import assign
-
-        model = DocQA(name=self.config.model, **self.config.options)
-        assign(model.weights if self.trained else model.words.weights, self.weights)
-        return model
-
-    def tokenizer(self) -> "Tokenizer":
-        from incqa_keras.text import Tokenizer
-
-        return Tokenizer(self.vocabulary)
-
-
-def _read_folder(folder: Path) -> _Parts:
-    from incqa_keras.weights import read_arrays
-
-    config = run_folder.read_config(folder)
-    if not (folder / run_folder.WEIGHTS).exists():
-        raise ValueError(f"{folder} has no {run_folder.WEIGHTS} yet. Resume its training first.")
-    vocabulary = run_folder.read_vocabulary(folder / run_folder.VOCABULARY)
-    options = registry.resolve_options(config.model, {}, config.options)
-    if len(vocabulary) != options["vocabulary_size"]:
-        raise ValueError(f"{folder / run_folder.VOCABULARY} is damaged: its length is wrong.")
-    return _Parts(config, vocabulary, read_arrays(folder / run_folder.WEIGHTS), trained=True)
-
-
-def _starting_point(name: str, pretrained: bool, overrides: dict[str, Any]) -> _Parts:
-    options = registry.resolve_options(name, overrides)
-    source = overrides.get("word_vectors")
-    origin = {"pretrained": pretrained, "word_vectors": source and str(source)}
-    if pretrained:
-        if source:
-            raise ValueError("Shipped weights come with their own word vectors.")
-        parts = _read_folder(registry.preset(name))
-        options = registry.resolve_options(name, overrides, parts.config.options)
-        config = RunConfig(name, options, parts.config.reading, origin)
-        return dataclasses.replace(parts, config=config)
-
-    width = options["word_width"]
-    if source:
-        from incqa_keras.word_vectors import vectors_from_encoder
-
-        vocabulary, table = vectors_from_encoder(str(source), width)
-    else:  # the shipped reader's frozen table, so that no network is needed
-        parts = _read_folder(registry.preset(registry.WORD_VECTORS))
-        vocabulary, table = parts.vocabulary, parts.weights[_WORD_TABLE]
-        if width > table.shape[1]:
-            raise ValueError(f"A word_width over {table.shape[1]} needs word_vectors too.")
-    config = RunConfig(name, {**options, "vocabulary_size": len(vocabulary)}, training=origin)
-    return _Parts(config, vocabulary, {_WORD_TABLE: table[:, :width]}, trained=False)
+def _weights_folder(name: str, pretrained: bool | Source) -> Path | None:
+    if isinstance(pretrained, bool):
+        return registry.preset(name) if pretrained else None
+    return locate(pretrained)

@@ -5,42 +5,74 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from incqa_keras.options import RNN_NAMES, DocQAOptions, refuse_unknown
+from incqa_keras.options import RNN_NAMES, DocQAOptions, TransformerOptions, refuse_unknown
 
 PRESETS = Path(__file__).parent / "presets"
 DEFAULT_READER = "sliced_step_transfer"
 WORD_VECTORS = "sliced_step_transfer"  # the preset whose word table untrained models get
-FINE_TUNING = {"learning_rate": 5e-4, "batch_size": 16}  # recipe changes for shipped weights
+BACKBONE = "cross-encoder/ms-marco-MiniLM-L6-v2"  # what training a transformer starts from
 
-_SHARED = ("units", "cell", "dropout", "relevancy", "no_answer", "word_vectors", "word_width")
+_MATCHING = {"question_relevancy": True, "word_attention": True}
+_INPUTS = ("word_vectors", "word_width", "relevancy", *_MATCHING)
+_SHARED = ("units", "cell", "dropout", "no_answer", *_INPUTS)
 _SLICED = ("slice_size", *_SHARED)
 _STOPPING = ("early_stop", "stop_rule", "stop_label", "stop_loss", "span_loss", "stop_sees_logits")
 
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """One model of the zoo."""
+    """One model of the zoo.
+
+    Attributes:
+        defaults: Its arguments, where they differ from those of `family`.
+        options: The arguments that a user may set.
+        recipe: Its training settings, where they differ from `Recipe`'s.
+        fine_tuning: What changes in those when training starts from trained weights.
+    """
 
     summary: str
     defaults: Mapping[str, Any]
     options: tuple[str, ...]
+    family: type[DocQAOptions | TransformerOptions] = DocQAOptions
+    recipe: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    fine_tuning: Mapping[str, Any] = dataclasses.field(
+        default_factory=lambda: {"learning_rate": 5e-4, "batch_size": 16}
+    )
 
 
 MODELS = {
-    "docqa": Entry("DocQA, which needs the whole text at once", {}, _SHARED),
+    "docqa": Entry("DocQA, which needs the whole text at once", _MATCHING, _SHARED),
     "docqa_unidirectional": Entry(
-        "DocQA that only looks back", {"slice_size": 64, "unidirectional": True}, _SLICED
+        "DocQA that only looks back",
+        {"slice_size": 64, "unidirectional": True, "word_attention": True},
+        _SLICED,
     ),
-    "sliced": Entry("DocQA on each slice alone", {"slice_size": 64}, _SLICED),
+    "sliced": Entry("DocQA on each slice alone", {"slice_size": 64, **_MATCHING}, _SLICED),
     "sliced_global_prediction": Entry(
         "Slices, then a head over all text so far",
-        {"slice_size": 64, "global_prediction": True},
+        {"slice_size": 64, "global_prediction": True, **_MATCHING},
         _SLICED,
     ),
     "sliced_step_transfer": Entry(
         "Slices that pass on a state, with early stopping",
-        {"slice_size": 64, "transfer": RNN_NAMES, "early_stop": True},
+        {"slice_size": 64, "transfer": RNN_NAMES, "early_stop": True, **_MATCHING},
         (*_SLICED, "transfer", *_STOPPING),
+    ),
+    "sliced_minilm": Entry(
+        "A pretrained transformer that reads the most relevant slices first",
+        {},
+        ("slice_size", "carry", "dropout", "backbone", "layers", "width", "heads", "inner_width"),
+        TransformerOptions,
+        recipe={
+            "epochs": 3,
+            "batch_size": 32,
+            "learning_rate": 1.5e-4,
+            "clip_norm": 1,
+            "negatives": 0.4,
+            "hard_negatives": 0.3,
+            "unpunctuated": 0.04,
+        },
+        fine_tuning={"learning_rate": 5e-5, "batch_size": 16},
     ),
 }
 
@@ -76,5 +108,5 @@ def resolve_options(
     if overrides.get("slice_size", 1) is None:
         raise ValueError("slice_size must be a whole number of at least 1, not None.")
     arguments = {**(base or entry(name).defaults), **overrides}
-    arguments.pop("word_vectors", None)
-    return dataclasses.asdict(DocQAOptions(**arguments))
+    arguments = {k: v for k, v in arguments.items() if k not in ("word_vectors", "backbone")}
+    return dataclasses.asdict(entry(name).family(**arguments))

@@ -3,11 +3,8 @@
 import dataclasses
 import logging
 import random
-import re
 from collections import Counter
 from collections.abc import Sequence
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +27,15 @@ class Example:
     document: str = ""
 
 
+def lone_surrogate(text: str) -> int | None:
+    """Where `text` first has a character that UTF-8 cannot hold, if it has one."""
+    try:
+        text.isascii() or text.encode()
+    except UnicodeEncodeError as error:
+        return error.start
+    return None
+
+
 def usable_for_training(examples: Sequence[Example]) -> list[Example]:
     """The examples that can be trained on. The others are reported by id, with the cause."""
     usable, rejected = [], []
@@ -46,8 +52,15 @@ def usable_for_training(examples: Sequence[Example]) -> list[Example]:
     return usable
 
 
+def sample(examples: Sequence[Example], count: int) -> list[Example]:
+    """Up to `count` examples at random, always the same ones. More only adds to fewer."""
+    shuffled = list(examples)
+    random.Random(0).shuffle(shuffled)
+    return shuffled[:count]
+
+
 def split_by_document(
-    examples: Sequence[Example], share: float, seed: int
+    examples: Sequence[Example], share: float, seed: int = 0
 ) -> tuple[list[Example], list[Example]]:
     """Return training examples, and about `share` of the examples held out.
 
@@ -81,7 +94,7 @@ def _choose_groups(groups: list[str], wanted: float, seed: int) -> set[str]:
 def _fault(example: Example) -> str:
     if not example.question.strip():
         return "empty question"
-    if _SURROGATE.search(example.question + example.context):
+    if lone_surrogate(example.question + example.context) is not None:
         return "a lone surrogate is not valid Unicode"
     if example.answers and example.start < 0:
         return "the answer is not in its passage"

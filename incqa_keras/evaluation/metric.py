@@ -13,10 +13,10 @@ _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 def f1(prediction: str, answers: Sequence[str]) -> float:
     """The best word overlap with any of `answers`, from 0 to 1."""
-    predicted = Counter(_words(prediction))
+    predicted = Counter(words(prediction))
     best = 0.0
     for answer in answers:
-        expected = Counter(_words(answer))
+        expected = Counter(words(answer))
         if shared := (predicted & expected).total():
             best = max(best, 2 * shared / (predicted.total() + expected.total()))
     return best
@@ -35,14 +35,15 @@ def official_scores(
     for example, prediction in zip(examples, predictions, strict=True):
         if prediction is None:
             continue
-        answers = [answer for answer in example.answers if not version_2 or _words(answer)]
+        answers = [answer for answer in example.answers if not version_2 or words(answer)]
         if answers:
-            exact += _words(prediction) in map(_words, answers)
+            exact += words(prediction) in map(words, answers)
             overlap += f1(prediction, answers)
-        elif not _words(prediction):
+        elif not words(prediction):
             exact, overlap = exact + 1, overlap + 1
     return {"exact_match": 100 * exact / len(examples), "f1": 100 * overlap / len(examples)}
 
 
-def _words(text: str) -> list[str]:
+def words(text: str) -> list[str]:
+    """The words that count: in lower case, without punctuation or articles."""
     return _ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()

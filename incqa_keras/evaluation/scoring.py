@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Unpack
 
+import numpy as np
 from tqdm import tqdm
 
 from incqa_keras.answer import Answer
 from incqa_keras.data.examples import Example
-from incqa_keras.evaluation.metric import official_scores
+from incqa_keras.evaluation.calibration import RIGHT, calibration_error
+from incqa_keras.evaluation.metric import f1, official_scores
 from incqa_keras.reading.reader import Options, Reader
 
 
@@ -22,10 +24,11 @@ def answer_examples(
 def evaluate(
     reader: Reader, examples: Sequence[Example], **options: Unpack[Options]
 ) -> dict[str, float]:
-    """`exact_match`, `f1` and `tokens_read`, from 0 to 100, and how many questions `failed`.
+    """`exact_match`, `f1`, `tokens_read` and `abstained`, from 0 to 100, and how many `failed`.
 
-    `tokens_read` is pooled over all passages. When every example has an answer the reader
-    must give one, unless `min_score` says otherwise.
+    `tokens_read` is pooled over all passages, and reckoned from the characters read. When
+    every example has an answer the reader must give one, unless `min_score` says otherwise.
+    Forced answers also get their `calibration_error`.
     """
     if options.get("min_score") is None and all(example.answers for example in examples):
         options["min_score"] = 0
@@ -37,8 +40,14 @@ def evaluate(
         zip(contexts, reader.tokenizer.tokenize_all(contexts).starts.numpy(), strict=True)
     )
     tokens = sum(int(starts[text].searchsorted(answer.characters_read)) for text, answer in read)
-    return {
+    scores = {
         **official_scores(examples, [None if a.error else a.text for a in answers]),
         "tokens_read": 100 * tokens / max(1, sum(len(starts[text]) for text, _ in read)),
+        "abstained": 100 * sum(not answer.text for _, answer in read) / len(examples),
         "failed": len(examples) - len(read),
     }
+    if options.get("min_score") == 0:
+        overlaps = np.array([f1(a.text, e.answers) for a, e in zip(answers, examples, strict=True)])
+        chances = np.array([answer.score for answer in answers])
+        scores["calibration_error"] = calibration_error(chances, overlaps >= RIGHT)
+    return scores

@@ -1,6 +1,7 @@
 """Functional Keras models. Importing this package lets `keras.models.load_model` find them."""
 
 from incqa_keras.models.docqa import DocQA
+from incqa_keras.models.sliced_transformer import SlicedTransformer
 from incqa_keras.models.span_model import SpanModel
 
-__all__ = ["DocQA", "SpanModel"]
+__all__ = ["DocQA", "SlicedTransformer", "SpanModel"]

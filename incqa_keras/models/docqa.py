@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from incqa_keras import layers
+from incqa_keras.layers.relevancy_scaling import cosines
 from incqa_keras.layers.slicing import MASKED, Tensor
 from incqa_keras.models import losses
 from incqa_keras.models.span_model import SpanModel, Tensors
@@ -39,7 +40,10 @@ class DocQA(SpanModel):
         self.words = keras.layers.Embedding(
             o.vocabulary_size, o.word_width, trainable=False, name="words"
         )
-        self.relevancy = layers.RelevancyScaling("append", name="relevancy")
+        if o.relevancy:
+            self.relevancy = layers.RelevancyScaling("append", name="relevancy")
+        if o.question_relevancy:
+            self.pairs = layers.SlicePairs(o.slice_size, name="pairs")
         # One dropout mask per passage, held over its tokens.
         self.dropout = keras.layers.Dropout(o.dropout, noise_shape=(None, 1, None), name="dropout")
         self.encoder = rnn("encoder", o.slice_size)
@@ -62,10 +66,10 @@ class DocQA(SpanModel):
 
     def encode_question(self, question_ids: Tensor) -> Tensors:
         mask = ops.not_equal(question_ids, 0)
-        question = {"words": self.words(question_ids), "mask": mask}
-        whole = {} if self.options.unidirectional else {"whole": True}
-        encoded, _ = self.encoder(self._embed(question["words"], question), mask, **whole)
-        return {**question, "encoded": self.dropout(encoded)}
+        words = self.words(question_ids)
+        if self.options.question_relevancy:  # then each slice encodes it anew
+            return {"words": words, "mask": mask}
+        return {"words": words, "mask": mask, "encoded": self._encode([words, mask], [words, mask])}
 
     def step(
         self, question: Tensors, context_ids: Tensor, state: Tensors
@@ -79,8 +83,15 @@ class DocQA(SpanModel):
             return outputs[0] if len(outputs) == 1 else outputs
 
         drop, mask = self.dropout, ops.not_equal(context_ids, 0)
-        h = drop(run(self.encoder, self._embed(self.words(context_ids), question), mask))
-        x = self.projection(run(self.bi_attention, h, mask, question["encoded"], question["mask"]))
+        words, asked = self.words(context_ids), [question["words"], question["mask"]]
+        h = drop(run(self.encoder, self._embed(words, *asked), mask))
+        extras = {"similarity": cosines(words, asked[0])} if self.options.word_attention else {}
+        if self.options.question_relevancy:
+            # Each slice is compared with the question alone, so later text cannot leak in.
+            q, extras["question_per_slice"] = self._encode(*self.pairs(asked, [words, mask])), True
+        else:
+            q = question["encoded"]
+        x = self.projection(run(self.bi_attention, h, mask, q, question["mask"], **extras))
         r = drop(run(self.match, drop(x), mask))
         u = drop(x + self.residual(run(self.self_attention, r, mask)))
 
@@ -102,11 +113,16 @@ class DocQA(SpanModel):
             outputs["stop_logits"], outputs["stop_confidence"] = stop
         return outputs, next_state
 
-    def _embed(self, words: Tensor, question: Tensors) -> Tensor:
-        # A question is compared with itself: comparing it with the passage would let
-        # later slices change how earlier ones are read.
+    def _encode(self, question: list[Tensor], compared_with: list[Tensor]) -> Tensor:
+        """Encode a question uncut. Each argument is a pair of word vectors and their mask."""
+        words, mask = question
+        whole = {} if self.options.unidirectional else {"whole": True}
+        encoded, _ = self.encoder(self._embed(words, *compared_with), mask, **whole)
+        return self.dropout(encoded)
+
+    def _embed(self, words: Tensor, other_words: Tensor, other_mask: Tensor) -> Tensor:
         if self.options.relevancy:
-            words = self.relevancy(words, question["words"], question["mask"])
+            words = self.relevancy(words, other_words, other_mask)
         return self.dropout(words)
 
     def initial_state(self, batch: Tensor) -> Tensors:

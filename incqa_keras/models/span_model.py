@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from incqa_keras.layers.slicing import Tensor
+from incqa_keras.options import MAX_QUESTION_TOKENS
 
 Tensors = dict[str, Tensor]
 
@@ -32,6 +33,12 @@ class SpanModel(keras.Model):
     fixed_state: bool
     #: Whether it was trained with a logit of 0 for "no answer" among its span logits.
     no_answer: bool
+    #: Whether slices may have any length up to `slice_size`, and be read in any order.
+    independent_slices = False
+    #: The most tokens that a question may have.
+    max_question = MAX_QUESTION_TOKENS
+    #: The frozen word vectors.
+    words: keras.layers.Embedding
 
     def __init__(self, **kwargs: Any) -> None:
         question_ids = keras.Input((None,), dtype="int32", name="question_ids")

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from incqa_keras.answer import Answer
+from incqa_keras.data.examples import lone_surrogate
 from incqa_keras.reading.loop import ReadingLoop
 
 # Text goes to the graph in growing blocks, so little is tokenized past the point of stopping.
@@ -20,10 +21,8 @@ def check_text(name: str, text: object) -> None:
     """Raise a `ValueError` unless `text` is a string that UTF-8 can hold."""
     if not isinstance(text, str):
         raise ValueError(f"The {name} must be a str, not {type(text).__name__}.")
-    try:
-        text.isascii() or text.encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(f"The {name} has a lone surrogate at character {error.start}.") from None
+    if (place := lone_surrogate(text)) is not None:
+        raise ValueError(f"The {name} has a lone surrogate at character {place}.")
 
 
 class Cursor:
@@ -38,13 +37,15 @@ class Cursor:
             name: tf.constant(np.full(len(questions), value, np.float32))
             for name, value in options.items()
         }
+        self._in_order = bool(options["in_order"])
         self._state = loop.start(tf.constant(len(questions)), tf.constant(top_k))
         self.result: dict[str, Any] = {}
 
     def after(self, texts: Sequence[str], final: bool) -> "Cursor":
         """The position after reading the next piece of each text."""
         moved = copy.copy(self)
-        begin, size, longest = 0, FIRST_BLOCK, max(map(len, texts))
+        begin, longest = 0, max(map(len, texts))
+        size = FIRST_BLOCK if self._in_order else longest  # ranking needs the whole text
         while True:
             end = begin + size
             result, moved._state = self._loop.read(

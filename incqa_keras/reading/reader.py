@@ -1,20 +1,23 @@
 import dataclasses
-import itertools
-import math
+import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypedDict, Unpack
 
 import tensorflow as tf
 
 from incqa_keras.answer import Answer
-from incqa_keras.models import SpanModel
+from incqa_keras.models import SlicedTransformer, SpanModel
 from incqa_keras.options import ReadingSettings, check_number, refuse_unknown
 from incqa_keras.reading.cursor import Cursor, check_text
 from incqa_keras.reading.loop import OPTIONS, ReadingLoop
+from incqa_keras.reading.relevant_slices import xla_widths
 from incqa_keras.reading.stream import Stream
 from incqa_keras.text import Tokenizer
 
 MAX_TOP_K = 10_000
+MAX_RANKED_CHARACTERS = 10_000_000
+BATCH_CHARACTERS = 500_000
 
 
 class Options(TypedDict, total=False):
@@ -23,8 +26,9 @@ class Options(TypedDict, total=False):
     Attributes:
         min_score: Under this score the answer is empty, and reading goes on. 0 forces one.
         stop_threshold: The stop head's confidence at which reading ends.
-        read_all: Never stop early.
-        in_order: Read from the start, as a stream does. Recurrent models always do.
+        read_all: Neither stop early nor skip.
+        in_order: Read from the start, as a stream does, rather than the most relevant
+            slices first. Recurrent models always do.
     """
 
     min_score: float | None
@@ -53,9 +57,23 @@ class Reader:
         self.tokenizer = tokenizer
         self.settings = settings or ReadingSettings()
         self.loop = ReadingLoop(model, tokenizer, self.settings)
-        self.one_row_loop = self.loop
-        if model.fixed_state and not tf.config.get_visible_devices("GPU"):  # cuDNN has no XLA form
-            self.one_row_loop = ReadingLoop(model, tokenizer, self.settings, xla=True)
+        #: Whether to compile the network on first use. That takes seconds and then pays back.
+        self.xla = model.fixed_state and not tf.config.get_visible_devices("GPU")
+        self._compiled: ReadingLoop | None = None
+        self._compiling = threading.Lock()
+
+    @property
+    def one_row_loop(self) -> ReadingLoop:
+        """The loop that is fastest when the network takes one row at a time."""
+        if not self.xla:
+            return self.loop
+        with self._compiling:
+            if self._compiled is None:
+                loop = ReadingLoop(self.model, self.tokenizer, self.settings, xla=True)
+                if isinstance(self.model, SlicedTransformer):
+                    _compile_usual_lengths(loop, self.model, self.options({}))
+                self._compiled = loop
+            return self._compiled
 
     def answer(self, question: str, context: str, **options: Unpack[Options]) -> Answer:
         """The best answer in `context`. Bad input raises a `ValueError`."""
@@ -68,10 +86,7 @@ class Reader:
 
         A bad pair fails alone: its answer is empty and has an `error`.
         """
-        resolved, remaining = self._resolve(options), iter(pairs)
-        size = 128 if self.model.fixed_state else 8  # the others' memory grows with the text
-        batches = iter(lambda: list(itertools.islice(remaining, size)), [])
-        return (answer for batch in batches for answer in self._read_batch(batch, resolved))
+        return self._read_many(iter(pairs), self.options(options))
 
     def top_answers(
         self, question: str, context: str, k: int = 5, **options: Unpack[Options]
@@ -91,34 +106,81 @@ class Reader:
     def stream(self, question: str, **options: Unpack[Options]) -> Stream:
         """Start answering `question` from text that is yet to come."""
         check_text("question", question)
-        return Stream(Cursor(self.one_row_loop, [question], self._resolve(options)))
+        resolved = self.options({**options, "in_order": True})
+        return Stream(Cursor(self.one_row_loop, [question], resolved))
+
+    def options(self, given: Options) -> dict[str, float]:
+        """The reading loop's inputs for a caller's options."""
+        refuse_unknown("option", given, Options.__annotations__)
+        numbers = {k: v for k, v in given.items() if k in vars(self.settings) and v is not None}
+        ReadingSettings(**{**vars(self.settings), **numbers})
+        read_all = bool(given.get("read_all"))
+        # Where nothing is ranked, the text can go to the graph in blocks.
+        in_order = bool(given.get("in_order")) or read_all or not self.model.independent_slices
+        chosen = {**vars(self.settings), "read_all": read_all, "in_order": in_order}
+        if in_order and self.settings.stream_stop_threshold is not None:
+            chosen["stop_threshold"] = self.settings.stream_stop_threshold
+        return {name: float({**chosen, **numbers}[name]) for name in OPTIONS}
 
     def _read_one(self, question: str, context: str, top_k: int, options: Options) -> Cursor:
-        _check_pair((question, context))
-        cursor = Cursor(self.one_row_loop, [question], self._resolve(options), top_k)
-        return cursor.after([context], final=True)
+        resolved = self.options(options)
+        _check_pair((question, context), resolved)
+        return Cursor(self.one_row_loop, [question], resolved, top_k).after([context], final=True)
 
-    def _read_batch(self, pairs: list[tuple[str, str]], options: dict[str, float]) -> list[Answer]:
-        failed = {}
-        for row, pair in enumerate(pairs):
+    def _read_many(
+        self, pairs: Iterator[tuple[str, str]], options: dict[str, float]
+    ) -> Iterator[Answer]:
+        # Without a fixed state, memory grows with the text.
+        most_rows = 32 if self.model.independent_slices else 128 if self.model.fixed_state else 8
+        rows: list[tuple[str, str] | Answer] = []
+        characters = 0
+        for pair in pairs:
             try:
-                _check_pair(pair)
+                _check_pair(pair, options)
+                rows.append(pair)
+                characters += len(pair[1])
             except ValueError as error:
-                failed[row], pairs[row] = Answer(error=str(error)), ("", "")
+                rows.append(Answer(error=str(error)))
+            if len(rows) == most_rows or (
+                characters > BATCH_CHARACTERS and not options["in_order"]
+            ):
+                yield from self._read_batch(rows, options)
+                rows, characters = [], 0
+        if rows:
+            yield from self._read_batch(rows, options)
+
+    def _read_batch(
+        self, rows: list[tuple[str, str] | Answer], options: dict[str, float]
+    ) -> list[Answer]:
+        pairs = (("", "") if isinstance(row, Answer) else row for row in rows)
         questions, contexts = zip(*pairs, strict=True)
-        answers = Cursor(self.loop, questions, options).after(contexts, final=True).answers()
-        return [failed.get(row, answer) for row, answer in enumerate(answers)]
-
-    def _resolve(self, options: Options) -> dict[str, float]:
-        refuse_unknown("option", options, Options.__annotations__)
-        given = {k: v for k, v in options.items() if k in OPTIONS and v is not None}
-        settings = ReadingSettings(**{**vars(self.settings), **given})
-        resolved = {name: getattr(settings, name) for name in OPTIONS}
-        return {**resolved, "stop_threshold": math.inf} if options.get("read_all") else resolved
+        # A transformer's compiled step on one row outruns its plain graph on many.
+        loop = self.one_row_loop if self.model.independent_slices else self.loop
+        answers = Cursor(loop, questions, options).after(contexts, final=True).answers()
+        return [r if isinstance(r, Answer) else a for r, a in zip(rows, answers, strict=True)]
 
 
-def _check_pair(pair: object) -> None:
+def _check_pair(pair: object, options: dict[str, float]) -> None:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError("Each row must be a (question, context) pair.")
     check_text("question", pair[0])
     check_text("context", pair[1])
+    if len(pair[1]) > MAX_RANKED_CHARACTERS and not options["in_order"]:
+        raise ValueError(
+            f"The text is over the limit of {MAX_RANKED_CHARACTERS:,} characters. "
+            "Reading in order, or as a stream, has no limit."
+        )
+
+
+def _compile_usual_lengths(
+    loop: ReadingLoop, model: SlicedTransformer, options: dict[str, float]
+) -> None:
+    """Compile them all now, side by side, so that no later question has to wait."""
+
+    def read(width: int) -> None:
+        text = min(width // 2, model.slice_size)
+        Cursor(loop, ["? " * (width - text - 3)], options).after(["? " * text], final=True)
+
+    loop.read.get_concrete_function()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(read, xla_widths(model)))

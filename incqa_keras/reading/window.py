@@ -15,6 +15,8 @@ class Window:
         final: `[batch]`, true where no more text will follow.
 
     Attributes:
+        ids, breaks: From the tokenizer. `ids` has all rows end to end.
+        first: `[batch]`, where each row starts in `ids`.
         count: `[batch]`, the number of tokens.
         settled: `[batch]`, the tokens that later text cannot change: all but an open word.
         end: `[batch]`, the offset at which the window ends.
@@ -26,12 +28,14 @@ class Window:
         tokens = tokenizer(text)
         self._text = text
         self._offset = offset
-        self._first = tf.cast(tokens.ids.row_starts(), tf.int32)
+        self.final = final
+        self.breaks = tokens.breaks
+        self.first = tf.cast(tokens.ids.row_starts(), tf.int32)
         # One token more, after the last row, keeps every index below valid.
-        self._ids = tf.pad(tokens.ids.values, [[0, 1]])
+        self.ids = tf.pad(tokens.ids.values, [[0, 1]])
         self._starts = tf.cast(tf.pad(tokens.starts.values, [[0, 1]]), tf.int64)
         self._ends = tf.cast(tf.pad(tokens.ends.values, [[0, 1]]), tf.int64)
-        self._begins_word = tf.concat([tokens.begins_word.values, [True]], 0)
+        self._begins_word = tf.concat([tokens.breaks.values > 0, [True]], 0)
         self._word_starts = tf.cast(tf.where(self._begins_word)[:, 0], tf.int32)
 
         self.count = tf.cast(tokens.ids.row_lengths(), tf.int32)
@@ -41,14 +45,19 @@ class Window:
 
     def word_start(self, position: tf.Tensor) -> tf.Tensor:
         """For each row, the position of the first token of the word that holds `position`."""
-        index = self._first + tf.maximum(position, 0)
+        index = self.first + tf.maximum(position, 0)
         word = tf.searchsorted(self._word_starts, index, "right") - 1
-        return tf.gather(self._word_starts, word) - self._first
+        return tf.gather(self._word_starts, word) - self.first
 
-    def offset_of(self, position: tf.Tensor) -> tf.Tensor:
-        """For each row, where token `position` starts, or the window's end if it has none."""
-        start = self._offset + tf.gather(self._starts, self._first + position)
-        return tf.where(position < self.count, start, self.end)
+    def break_at(self, position: tf.Tensor) -> tf.Tensor:
+        """For each row, the break before token `position`."""
+        return tf.gather(tf.pad(self.breaks.values, [[0, 1]]), self.first + position)
+
+    def offset_of(self, position: tf.Tensor, rows: tf.Tensor | None = None) -> tf.Tensor:
+        """For each of `rows`, or all, where token `position` starts; past the last, the end."""
+        columns = (self._offset, self.first, self.count, self.end)
+        offset, first, count, end = (c if rows is None else tf.gather(c, rows) for c in columns)
+        return tf.where(position < count, offset + tf.gather(self._starts, first + position), end)
 
     def text_between(self, start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
         """For each row, the text between two offsets; empty if it starts before the window."""
@@ -63,10 +72,10 @@ class Window:
         """Tokens `begin` to `end` of some rows, padded to `[rows, size]`."""
         positions = begin[:, None] + tf.range(size)
         real = positions < end[:, None]
-        index = tf.gather(self._first, rows)[:, None] + tf.minimum(positions, end[:, None] - 1)
+        index = tf.gather(self.first, rows)[:, None] + tf.minimum(positions, end[:, None] - 1)
         offset = tf.gather(self._offset, rows)[:, None]
         return {
-            "ids": tf.where(real, tf.gather(self._ids, index), 0),
+            "ids": tf.where(real, tf.gather(self.ids, index), 0),
             "starts": offset + tf.gather(self._starts, index),
             "ends": offset + tf.gather(self._ends, index),
             "begins_word": real & tf.gather(self._begins_word, index),

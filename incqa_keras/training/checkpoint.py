@@ -6,6 +6,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from incqa_keras.layers import TransformerBlock
 from incqa_keras.weights import Arrays, assign, read_arrays, values_of, write_arrays
 
 
@@ -43,6 +44,10 @@ class Checkpoint:
 
     def _states(self) -> dict[str, keras.Variable]:
         """Dropout seeds and optimizer slots, under names that are the same in every process."""
-        dropouts = (layer for layer in self.model.layers if isinstance(layer, keras.layers.Dropout))
-        seeds = {f"seed/{layer.name}": seed for layer in dropouts for seed in layer.variables}
+        seeds = {
+            f"seed/{layer.name}": seed
+            for layer in self.model.layers
+            if isinstance(layer, keras.layers.Dropout | TransformerBlock)
+            for seed in layer.non_trainable_variables
+        }
         return seeds | {f"optimizer/{i}": slot for i, slot in enumerate(self.optimizer.variables)}

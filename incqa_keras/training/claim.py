@@ -55,6 +55,7 @@ def _refuse_differences(folder: Path, stored: RunConfig, wanted: RunConfig) -> N
         json.loads(json.dumps({"model": config.model, **config.training, **config.options}))
         for config in (stored, wanted)
     )
-    if changed := [key for key in old | new if old.get(key) != new.get(key)]:
+    # A setting that the stored run lacks is newer than the run.
+    if changed := [key for key in old if old[key] != new.get(key)]:
         what = "; ".join(f"{key} was {old.get(key)}, now {new.get(key)}" for key in changed[:3])
         raise ValueError(f"{folder} holds a different run ({what}). Train into another folder.")

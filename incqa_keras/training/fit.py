@@ -1,6 +1,7 @@
 """The trainer: a loop of its own, because Keras cannot resume `fit` at a place in the data."""
 
 import dataclasses
+import hashlib
 import logging
 import math
 import time
@@ -26,7 +27,6 @@ from incqa_keras.training.step import default_strategy, make_optimizer, make_tra
 from incqa_keras.training.thresholds import fit_settings
 from incqa_keras.weights import assign, values_of, write_arrays
 
-EVALUATIONS = 6  # per run, evenly spaced
 SECONDS_BETWEEN_CHECKPOINTS = 30
 
 _log = logging.getLogger(__name__)
@@ -80,14 +80,15 @@ class _Run:
         strategy: tf.distribute.Strategy,
     ) -> None:
         self.folder, self.config, self.recipe, self.strategy = folder, config, recipe, strategy
-        training, self.held_out = split_by_document(examples, recipe.held_out, recipe.seed)
-        self.batches = Batches(
-            training, tokenizer, recipe.batch_size, recipe.negatives, recipe.seed
-        )
-        self.steps = len(self.batches.dataset(recipe.epochs))
+        # The split ignores the seed, so a run that starts from another holds out the same text.
+        training, self.held_out = split_by_document(examples, recipe.held_out)
         keras.utils.set_random_seed(recipe.seed)
         with strategy.scope():
             self.model = build()
+        self.batches = Batches.for_recipe(training, tokenizer, self.model, recipe)
+        self.steps = len(self.batches.dataset(recipe.epochs))
+        self.scored: dict[str, dict[str, float]] = {}
+        with strategy.scope():
             optimizer = make_optimizer(self.model, recipe, self.steps)
         self.reader = Reader(self.model, tokenizer, config.reading)
         self.checkpoint = Checkpoint(folder / run_folder.CHECKPOINT, self.model, optimizer)
@@ -116,7 +117,8 @@ class _Run:
             self.recipe.clip_norm,
             dataset.element_spec,
         )
-        evaluations = {math.ceil(self.steps * (i + 1) / EVALUATIONS) for i in range(EVALUATIONS)}
+        count = min(self.recipe.evaluations, self.steps)
+        evaluations = {math.ceil(self.steps * (i + 1) / count) for i in range(count)}
         logs = tf.summary.create_file_writer(str(self.folder / "logs"))
         began = saved = time.monotonic()
         earlier = checkpoint.seconds
@@ -176,8 +178,12 @@ class _Run:
         """Held-out scores when reading everything; empty if nothing is held out."""
         if not self.held_out:
             return {}
-        scores = evaluate(self.reader, self.held_out, read_all=True)
-        return {name: scores[name] for name in ("exact_match", "f1")}
+        weights = b"".join(weight.numpy().tobytes() for weight in self.model.trainable_weights)
+        key = hashlib.sha256(weights).hexdigest()  # the best weights come up again at the end
+        if key not in self.scored:
+            scores = evaluate(self.reader, self.held_out, read_all=True)
+            self.scored[key] = {name: scores[name] for name in ("exact_match", "f1")}
+        return self.scored[key]
 
     def _store(self, scores: dict[str, float], finished: bool) -> None:
         progress = {

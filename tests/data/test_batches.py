@@ -3,9 +3,11 @@ import dataclasses
 import numpy as np
 import pytest
 
+from incqa_keras.data.articles import as_articles, unpunctuated
 from incqa_keras.data.batches import Batches
 from incqa_keras.data.examples import Example, split_by_document
 from incqa_keras.data.toy import toy_examples
+from tests.helpers import FACT, FILLER, QUESTION, small_model
 
 EXAMPLES = [dataclasses.replace(e, document=str(int(e.id) // 10)) for e in toy_examples(50)]
 
@@ -48,6 +50,43 @@ def test_negatives_never_hold_the_answer(tokenizer):
     assert all(a for _, a in rows(tokenizer, Batches(alike, tokenizer, negatives=1).dataset()))
     answers = [a for _, a in rows(tokenizer, Batches(EXAMPLES, tokenizer, negatives=0.5).dataset())]
     assert 10 < answers.count("") <= 25
+
+
+@pytest.fixture(scope="module")
+def transformer():
+    return small_model("sliced_minilm", slice_size=16, width=96, layers=1)
+
+
+def test_a_transformer_gets_slices_with_and_without_the_answer(tokenizer, transformer):
+    long = [
+        dataclasses.replace(e, context=FILLER + e.context, start=len(FILLER) + e.start)
+        for e in EXAMPLES
+    ]
+    batches = Batches(long, tokenizer, negatives=1, model=transformer, unpunctuated=0.5)
+    found = list(rows(tokenizer, batches.dataset()))
+    assert sorted(a for _, a in found if a) == sorted(e.answers[0] for e in long)
+    assert sum(not answer for _, answer in found) == 50
+    assert max(len(text.split()) for text, _ in found) <= 16
+    assert 10 < sum("." in text for text, answer in found if answer) < 40
+
+
+def test_hard_negatives_are_the_most_relevant_text_without_the_answer(tokenizer, transformer):
+    decoys = [f"The spare key is not kept {where}." for where in ("here", "there", "outside")]
+    others = [Example("", "Why?", text, document="d") for text in [*FILLER.split("."), *decoys]]
+    asked = Example("", QUESTION, FACT, ("boiler room",), FACT.index("boiler"), "d")
+    batches = Batches([asked] * 9 + others, tokenizer, model=transformer, hard_negatives=1)
+    negatives = [text for text, answer in rows(tokenizer, batches.dataset()) if not answer]
+    assert sum("not kept" in text for text in negatives) == 9 + 3  # each "Why?" has its own text
+    assert len(negatives) == 9 + 9
+
+
+def test_articles_and_transcripts_keep_their_answers():
+    for e in [*as_articles(EXAMPLES), *map(unpunctuated, EXAMPLES)]:
+        assert e.context[e.start :].startswith(e.answers[0])
+    first, without = as_articles(EXAMPLES)[0], as_articles(EXAMPLES, keep_answer=False)[0]
+    assert first.context.split("\n\n") == [e.context for e in EXAMPLES[:10]]
+    assert (without.context, without.answers) == (first.context.split("\n\n", 1)[1], ())
+    assert unpunctuated(Example("", "", "So, $1,249.50 (net).")).context == "So  $1,249.50  net  "
 
 
 def test_a_split_keeps_documents_apart():

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import SLICE, assert_close, random_inputs, small_model
+from tests.helpers import RECURRENT, SLICE, assert_close, random_inputs, small_model
 
 LENGTHS = [11, 8, 2]
 INPUTS = random_inputs(LENGTHS, [2, 5, 1])
 ALL = [
     *((name, ()) for name in zoo.names()),
     ("docqa_unidirectional", (("cell", "lstm"),)),
-    ("sliced_step_transfer", (("cell", "lstm"), ("stop_rule", "cumulative"))),
+    ("sliced_step_transfer", (("cell", "lstm"), ("stop_rule", "cumulative"), ("relevancy", False))),
     ("sliced_step_transfer", (("slice_size", 1), ("early_stop", False), ("transfer", "match"))),
 ]
 INCREMENTAL = [variant for variant in ALL if variant[0] != "docqa"]
@@ -66,7 +66,7 @@ def test_keras_file_reloads(variant, tmp_path):
 def test_stepping_equals_the_whole_pass(variant):
     model, whole = built(variant)
     outputs = [outputs for outputs, _ in steps(model, INPUTS)]
-    if model.options.global_prediction:
+    if variant[0] == "sliced_global_prediction":
         outputs = outputs[-1:]  # each step answers for all the text so far
     for name, expected in whole.items():
         assert_close(np.concatenate([step[name] for step in outputs], axis=1), expected)
@@ -80,7 +80,9 @@ def test_later_text_never_changes_earlier_outputs(variant):
     changed["context_ids"][0, kept:] = INPUTS["question_ids"][0, 0]
     after = run(model, changed)
     assert not np.allclose(after["start_logits"][0], before["start_logits"][0])
-    if model.options.global_prediction:  # its head looks ahead by design; its trunk must not
+    if (
+        variant[0] == "sliced_global_prediction"
+    ):  # its head looks ahead by design; its trunk must not
         question = model.encode_question(INPUTS["question_ids"])
         before, after = (model.step(question, x["context_ids"], {})[1] for x in (INPUTS, changed))
     for name in before:
@@ -113,7 +115,8 @@ def test_no_rnn_gets_what_cudnn_refuses(variant, cudnn_rules):
     assert all(np.isfinite(output).all() for output in run(model, inputs).values())
     if model.slice_size:
         list(steps(model, inputs))
-    assert len({id(rnn) for rnn in cudnn_rules}) == (4 if model.options.unidirectional else 8)
+    rnns = 0 if variant[0] not in RECURRENT else 4 if model.options.unidirectional else 8
+    assert len({id(rnn) for rnn in cudnn_rules}) == rnns
 
 
 @pytest.mark.parametrize("package", ["zoo", "incqa_keras.layers"])

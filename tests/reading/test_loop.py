@@ -7,11 +7,21 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-import zoo
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
 from incqa_keras.reading.cursor import Cursor
-from tests.helpers import FACT, FILLER, QUESTION, SLICE, awkward_text, small_model, softmax
+from tests.helpers import (
+    FACT,
+    FILLER,
+    QUESTION,
+    RECURRENT,
+    SLICE,
+    assert_same,
+    awkward_text,
+    small_model,
+    softmax,
+    streamed,
+)
 
 MAX_SPAN = 6
 TEXT = "Zorvethalquinex 🎉 is at Cafe\u0301 Dore\u0301.\r\n" + FACT
@@ -53,19 +63,7 @@ def brute_force(reader, text, read=None):
     return sorted(spans, key=lambda span: -span[2])
 
 
-def streamed(reader, pieces, **options):
-    stream = reader.stream(QUESTION, **options)
-    for piece in pieces:
-        stream.feed(piece)
-    return stream.finish()
-
-
-def assert_same(answer, expected):
-    assert answer.score == pytest.approx(expected.score, abs=1e-5)
-    assert dataclasses.replace(answer, score=expected.score) == expected
-
-
-@pytest.mark.parametrize("name", zoo.names())
+@pytest.mark.parametrize("name", RECURRENT)
 def test_every_model_gives_the_spans_of_its_whole_pass(readers, name):
     reader = readers(name)
     ranked = reader.top_answers(QUESTION, TEXT, 8, read_all=True)
@@ -136,7 +134,7 @@ def test_the_state_does_not_grow_and_no_length_retraces(stopping):
 
 def test_the_loop_is_a_graph_that_saves_whole(stopping, tmp_path):
     tf.saved_model.save(stopping.loop, str(tmp_path))
-    options = {"min_score": 0, "stop_threshold": 2, "score_slope": 1, "score_shift": 0}
+    options = stopping.options({"stop_threshold": 2})
     saved = Cursor(tf.saved_model.load(str(tmp_path)), [QUESTION], options).after(
         [TEXT], final=True
     )

@@ -3,8 +3,9 @@ import pytest
 
 from incqa_keras.data.squad import read_squad
 from incqa_keras.data.toy import toy_examples
+from incqa_keras.evaluation.calibration import calibration_error, fit_logistic
 from incqa_keras.evaluation.scoring import evaluate
-from incqa_keras.training.thresholds import fit_logistic, fit_min_score, fit_settings
+from incqa_keras.training.thresholds import fit_min_score, fit_settings
 from tests.helpers import sigmoid
 
 
@@ -12,7 +13,12 @@ def test_logistic_fit_finds_the_true_curve():
     random = np.random.default_rng(0)
     x = random.normal(0, 3, 20_000)
     right = random.random(len(x)) < sigmoid(0.6 * x + 1.2)
-    assert fit_logistic(x, right) == pytest.approx((0.6, 1.2), abs=0.05)
+    assert fit_logistic(np.c_[x, x**0], right) == pytest.approx((0.6, 1.2), abs=0.05)
+
+
+def test_calibration_error_is_the_mean_gap_within_bins():
+    scores, right = np.array([0.91, 1.0, 0.2, 0.24]), np.array([True, False, False, True])
+    assert calibration_error(scores, right) == pytest.approx((0.91 + 0.56) / 4)
 
 
 def test_min_score_abstains_where_that_pays():
@@ -25,9 +31,10 @@ def test_a_few_examples_leave_the_settings_alone(shipped):
     assert fit_settings(shipped, toy_examples(20)) == shipped.settings
 
 
-def test_fitted_thresholds_cost_no_more_than_they_may(shipped, squad):
+def test_fitted_thresholds_cost_no_more_than_they_may(shipped, squad, monkeypatch):
     examples = read_squad(squad / "train-v1.1.json.gz")[::200]
-    settings = fit_settings(shipped, examples)
-    fitted = evaluate(shipped, examples, stop_threshold=settings.stop_threshold)
-    assert fitted["f1"] >= 0.995 * evaluate(shipped, examples, read_all=True)["f1"]
+    monkeypatch.setattr(shipped, "settings", fit_settings(shipped, examples))
+    fitted = evaluate(shipped, examples)
+    assert fitted["calibration_error"] < 0.08
+    assert fitted["f1"] >= 0.992 * evaluate(shipped, examples, read_all=True)["f1"]
     assert fitted["tokens_read"] < 95

@@ -120,6 +120,7 @@ def test_models_lists_the_zoo_without_importing_tensorflow():
     assert [line.split()[0] for line in table.splitlines()[1:]] == zoo.names()
 
 
-def test_smoke_test_passes_on_two_replicas(run):
-    status, out, _ = run("smoke-test", "sliced")
-    assert (status, "sliced: passed" in out) == (0, True)
+@pytest.mark.parametrize("name", ["sliced", "sliced_minilm"])
+def test_smoke_test_passes_on_two_replicas(run, name):
+    status, out, _ = run("smoke-test", name)
+    assert (status, f"{name}: passed" in out) == (0, True)

@@ -44,6 +44,15 @@ def test_shipped_weights_load_with_other_options(shipped):
     np.testing.assert_equal(model.end.get_weights(), shipped.model.end.get_weights())
 
 
+def test_another_model_can_start_from_a_runs_weights(shipped):
+    folder = registry.preset("sliced_step_transfer")
+    model = zoo.build("docqa", pretrained=folder)
+    assert model.slice_size is None
+    np.testing.assert_equal(model.residual.get_weights(), shipped.model.residual.get_weights())
+    with pytest.raises(ValueError, match="cannot start from"):
+        zoo.build("sliced_minilm", pretrained=folder)
+
+
 def test_word_vectors_come_from_an_encoder_folder(tmp_path):
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\nkey\nroom\n##s\n")
     table = np.random.default_rng(0).normal(size=(5, 7)).astype("float32")

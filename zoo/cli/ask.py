@@ -42,13 +42,20 @@ def ask(arguments: argparse.Namespace) -> None:
         pieces = _decode(source, name, arguments.encoding)
         if not from_stdin and Path(arguments.file).is_file():
             text = "".join(pieces)
-            reader, options = reader_and_options(arguments)
+            reader, options = _reader_and_options(arguments)
             answers = _ask_text(reader, arguments.question, text, arguments.top_k, options)
             excerpts, length = Excerpts(text), len(text)
         else:
             answers, excerpts = _ask_pipe(arguments, source, pieces)
             length = None
     _print(answers, excerpts, length, arguments.json)
+
+
+def _reader_and_options(arguments: argparse.Namespace) -> tuple["Reader", dict[str, Any]]:
+    reader, options = reader_and_options(arguments)
+    if reader.model.independent_slices:
+        reader.xla = False  # one question reads too few slices to pay for compiling
+    return reader, options
 
 
 def _ask_text(
@@ -61,7 +68,8 @@ def _ask_text(
 def _ask_pipe(
     arguments: argparse.Namespace, source: BinaryIO, pieces: Iterator[str]
 ) -> tuple[list[Answer], Excerpts]:
-    reader, options = reader_and_options(arguments)
+    reader, options = _reader_and_options(arguments)
+    options["in_order"] = True
     stream = reader.stream(arguments.question, **options)
     excerpts, kept = Excerpts(), []
     with LiveLine(sys.stderr) as live:

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import zoo
 from incqa_keras import Answer, run_folder
-from incqa_keras.data.examples import Example
+from incqa_keras.data.articles import as_articles
+from incqa_keras.data.examples import Example, sample
 from incqa_keras.data.predictions import read_predictions, write_predictions
 from incqa_keras.data.squad import read_squad
 from incqa_keras.evaluation.metric import official_scores
+from incqa_keras.options import check_number
 from zoo import factory, registry
 from zoo.cli.reading_options import reader_and_options
 
@@ -42,6 +44,10 @@ def evaluate(arguments: argparse.Namespace) -> None:
     if arguments.model and arguments.predictions:
         raise ValueError("Give --model or --predictions, not both.")
     examples = read_squad(arguments.data)
+    examples = as_articles(examples) if arguments.articles else examples
+    if arguments.sample is not None:
+        check_number("--sample", arguments.sample, 1, whole=True)
+        examples = sample(examples, arguments.sample)
     if arguments.predictions:
         scores = _score_file(examples, arguments.predictions)
     else:
@@ -56,6 +62,10 @@ def evaluate(arguments: argparse.Namespace) -> None:
     print(f"Exact match  {scores['exact_match']:.2f}\nF1           {scores['f1']:.2f}")
     if "tokens_read" in scores:
         print(f"Tokens read  {scores['tokens_read']:.1f}%")
+    if scores.get("abstained"):
+        print(f"Abstained    {scores['abstained']:.1f}%")
+    if "calibration_error" in scores:
+        print(f"Calibration  {scores['calibration_error']:.3f} (expected error of the scores)")
     if scores.get("failed"):
         print(f"Failed       {scores['failed']:,} (scored 0; incqa predict gives each cause)")
 
@@ -71,7 +81,7 @@ def train(arguments: argparse.Namespace) -> None:
         arguments.name,
         arguments.data,
         arguments.out,
-        arguments.pretrained,
+        arguments.start_from or arguments.pretrained,
         arguments.max_minutes,
         **settings,
     )

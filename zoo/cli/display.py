@@ -10,6 +10,11 @@ from incqa_keras import Answer
 MARGIN = 200  # characters shown at most on each side of an answer
 RECENT = 20_000  # characters of a stream in which a new best answer may still turn up
 
+_ENDINGS = {
+    "confident": "then stopped: confident",
+    "rest_irrelevant": "and skipped the rest as irrelevant",
+    "end_of_text": "to the end",
+}
 _SENTENCE_END = re.compile(r"""[.!?]["'”’)\]]*(?=\s|$)|[。！？]|\n\s*\n""")  # noqa: RUF001
 
 
@@ -61,8 +66,7 @@ def describe(answers: list[Answer], excerpts: Excerpts, length: int | None) -> s
     amount = f"{read:,} characters"
     if length:
         amount = f"{read:,} of {length:,} characters ({read / length:.0%})"
-    sure = answers[0].stop_reason == "confident"
-    lines.append(f"Read {amount}, " + ("then stopped: confident." if sure else "to the end."))
+    lines.append(f"Read {amount}, {_ENDINGS[answers[0].stop_reason]}.")
     return "\n".join(lines)
 
 

@@ -62,6 +62,10 @@ def _make_parser() -> argparse.ArgumentParser:
         type=Path,
         help="score this instead of a model: predict's output, or a JSON map from id to text",
     )
+    sub.add_argument(
+        "--articles", action="store_true", help="ask each question of its whole document"
+    )
+    sub.add_argument("--sample", type=int, metavar="N", help="only N questions, always the same")
     _add_reading_options(sub)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -69,7 +73,9 @@ def _make_parser() -> argparse.ArgumentParser:
     sub.add_argument("name", metavar="NAME", help=", ".join(registry.names()))
     sub.add_argument("--data", type=Path, required=True, help=_DATA)
     sub.add_argument("--out", metavar="RUN", type=Path, required=True, help="the run folder")
-    sub.add_argument("--pretrained", action="store_true", help="start from the shipped weights")
+    start = sub.add_mutually_exclusive_group()
+    start.add_argument("--pretrained", action="store_true", help="start from the shipped weights")
+    start.add_argument("--start-from", metavar="RUN", help="start from another run's weights")
     sub.add_argument(
         "--set",
         metavar="KEY=VALUE",
@@ -101,7 +107,5 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--min-score", type=float, metavar="S", help="give no answer under S; 0 forces one")
     add("--stop-threshold", type=float, metavar="T", help="stop reading at this confidence")
-    add("--read-all", action="store_true", help="never stop early")
-    add(
-        "--in-order", action="store_true", help="read from the start, as recurrent models do anyway"
-    )
+    add("--read-all", action="store_true", help="neither stop early nor skip")
+    add("--in-order", action="store_true", help="read from the start, not the best slices first")

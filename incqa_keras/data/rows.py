@@ -1,0 +1,146 @@
+"""Chooses an epoch's training rows: each question with its answer's text, and with negatives."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from incqa_keras.data.examples import Example
+from incqa_keras.models import SpanModel
+from incqa_keras.text import Tokenizer, slicer
+from incqa_keras.text.relevancy import Relevancy
+
+FROM_OWN_PASSAGE = 0.9  # of the plain negatives, where passages are cut into slices
+HARDEST = 3  # a hard negative is one of this many most relevant pieces
+NEIGHBOURS = 128  # passages of one document among which negatives are sought
+_SCORES_AT_ONCE = 250_000  # questions times tokens
+
+
+class Rows:
+    """Tokenized examples, and the rows that an epoch makes of them.
+
+    A row pairs a question with a piece of text: a whole passage or, for a model with
+    independent slices, one slice. Slices are cut anew each epoch, in varying sizes.
+
+    Attributes:
+        question_ids: Ragged, one row for each example.
+        ids: The tokens of all distinct passages, laid end to end.
+    """
+
+    def __init__(
+        self, examples: Sequence[Example], tokenizer: Tokenizer, model: SpanModel | None
+    ) -> None:
+        self._examples = examples
+        index: dict[str, int] = {}
+        self._passage = np.array([index.setdefault(e.context, len(index)) for e in examples])
+        self._texts = list(index)
+        tokens = tokenizer.tokenize_all(self._texts)
+        self.ids = tokens.ids.values
+        self.question_ids = tokenizer.tokenize_all([e.question for e in examples]).ids
+        self._breaks, self._limits = tokens.breaks, tokens.ids.row_splits.numpy()
+        self._starts, self._ends = tokens.starts.values.numpy(), tokens.ends.values.numpy()
+        self._spans = np.array([self._find_span(question) for question in range(len(examples))])
+        self._slice_size = model.slice_size if model and model.independent_slices else None
+        if model:
+            self._relevancy = Relevancy(tokenizer.vocabulary, model.words.embeddings.value)
+
+        documents: dict[str, dict[int, list[int]]] = {}
+        for question, (example, passage) in enumerate(zip(examples, self._passage, strict=True)):
+            documents.setdefault(example.document, {}).setdefault(passage, []).append(question)
+        self._groups = [
+            dict(list(passages.items())[first : first + NEIGHBOURS])
+            for passages in documents.values()
+            for first in range(0, len(passages), NEIGHBOURS)
+        ]
+
+    def draw(self, random: np.random.Generator, negatives: float, hard: float) -> np.ndarray:
+        """Rows of question, first and end position in `ids`, and answer start and end."""
+        pieces = self._cut(random)
+        firsts = pieces.row.searchsorted(np.arange(len(self._texts) + 1))
+        owner = pieces.own_end.searchsorted(self._spans[:, 0], "right")
+        rows: list[tuple[int, int, int, int, int]] = []
+        for question in np.flatnonzero(self._spans[:, 0] >= 0).tolist():
+            begin, end = pieces.begin[owner[question]], pieces.end[owner[question]]
+            start, last = self._spans[question]
+            rows.append((question, begin, end, start - begin, min(last, end - 1) - begin))
+
+        def add_negative(question: int, candidates: np.ndarray, among: int = 1) -> None:
+            lacking = (p for p in candidates if not self._holds_answer(question, pieces, p))
+            if found := [piece for _, piece in zip(range(among), lacking, strict=False)]:
+                piece = found[random.integers(len(found))]
+                rows.append((question, pieces.begin[piece], pieces.end[piece], -1, -1))
+
+        for group in self._groups:
+            own = {passage: np.arange(*firsts[passage : passage + 2]) for passage in group}
+            nearby, questions = np.concatenate([*own.values()]), np.concatenate([*group.values()])
+            answerable = self._spans[questions, 0] >= 0
+            for question in questions[answerable & (random.random(len(questions)) < negatives)]:
+                near = self._slice_size and random.random() < FROM_OWN_PASSAGE
+                add_negative(
+                    question, random.permutation(own[self._passage[question]] if near else nearby)
+                )
+            chosen = questions[answerable & (random.random(len(questions)) < hard)]
+            for question, ranked in self._rank(chosen, pieces, nearby):
+                add_negative(question, ranked, HARDEST)
+            # Only its own passage is known not to answer an unanswerable question.
+            for passage, asked in group.items():
+                unanswerable = np.array([q for q in asked if self._spans[q, 0] < 0], int)
+                for question, ranked in self._rank(unanswerable, pieces, own[passage]):
+                    add_negative(question, ranked)
+        return np.array(rows, np.int32).reshape(-1, 5)
+
+    def _cut(self, random: np.random.Generator) -> slicer.Slices:
+        count, size = len(self._texts), self._slice_size
+        if size is None:
+            begins, ends = self._limits[:-1], self._limits[1:]
+            return slicer.Slices(np.arange(count), begins, begins, ends, ends)
+        sizes = random.integers(size - size // 4, size + 1, count, np.int32)
+        carried = random.integers(0, 2, count, np.int32) * (size // 4)
+        cut = tf.function(slicer.cut, autograph=False)
+        slices = cut(self._breaks, tf.constant(sizes), tf.constant(carried))
+        return slicer.Slices(*(column.numpy() for column in slices))
+
+    def _rank(
+        self, questions: np.ndarray, pieces: slicer.Slices, among: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Each question with the pieces `among`, the most relevant first."""
+        if len(among) < 2 or not len(questions):
+            yield from ((question, among) for question in questions)
+            return
+        begins, ends = pieces.own_begin[among], pieces.own_end[among]
+        owners = np.repeat(np.arange(len(among)), ends - begins)
+        ids = tf.gather(self.ids, tf.ragged.range(begins, ends).values)
+        ids = tf.RaggedTensor.from_value_rowids(ids, owners, len(among), validate=False)
+        step = max(1, _SCORES_AT_ONCE // max(1, len(ids.values)))
+        for part in np.split(questions, range(step, len(questions), step)):
+            asked = tf.gather(self.question_ids, part).to_tensor()
+            words, column = tf.unique(tf.reshape(asked, [-1]))
+            matches = self._relevancy.matches(words[None], ids, np.zeros(len(among), np.int32))
+            matches = tf.gather(matches, tf.reshape(column, asked.shape), axis=1)
+            matches = tf.transpose(matches, [1, 0, 2])
+            total = tf.reduce_sum(matches, axis=1, keepdims=True)
+            # Rounded, so that the order is the same however the sums were threaded.
+            scores = self._relevancy.scores(asked, matches, total, len(among)).numpy().round(3)
+            yield from zip(part, among[np.argsort(-scores, kind="stable")], strict=True)
+
+    def _holds_answer(self, question: int, pieces: slicer.Slices, piece: int) -> bool:
+        begin, end = pieces.begin[piece], pieces.end[piece]
+        start, last = self._spans[question]
+        if begin == end or start < 0:
+            return False
+        text = self._texts[pieces.row[piece]][self._starts[begin] : self._ends[end - 1]].lower()
+        answers = self._examples[question].answers
+        return bool(start < end and last >= begin) or any(a.lower() in text for a in answers)
+
+    def _find_span(self, question: int) -> tuple[int, int]:
+        """The first and last token that overlap the answer; -1 twice where there is none."""
+        example, passage = self._examples[question], self._passage[question]
+        if not example.answers:
+            return -1, -1
+        first, limit = self._limits[passage : passage + 2]
+        end = example.start + len(example.answers[0])
+        start = first + self._ends[first:limit].searchsorted(example.start, "right")
+        last = first + self._starts[first:limit].searchsorted(end) - 1
+        if start > last or example.context[example.start : end] != example.answers[0]:
+            raise ValueError(f"Question {example.id}: its answer is not in its passage.")
+        return start, last

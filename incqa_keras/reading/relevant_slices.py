@@ -1,0 +1,225 @@
+"""How a model with independent slices reads: the most relevant first, or skipping in order."""
+
+import tensorflow as tf
+
+from incqa_keras.layers.slicing import MASKED
+from incqa_keras.models.sliced_transformer import Encoder, SlicedTransformer
+from incqa_keras.options import ReadingSettings
+from incqa_keras.reading.strategy import Strategy, Tensors, is_sure, of_rows, with_rows
+from incqa_keras.reading.window import Window
+from incqa_keras.text import Tokenizer, slicer
+from incqa_keras.text.relevancy import Relevancy
+
+# These four keep the answer's slice for 98% to 99% of questions on SQuAD's training articles.
+NEVER_SKIPPED = 4  # slices: the best of a whole text, or the first of a stream
+MOST_SLICES, SHARE_OF_BEST = 16, 0.4  # what else of a whole text may be read
+RELEVANT = 0.17  # in order, a slice with this relevancy is read,
+NEAR_RECORD = 0.8  # and so is one with this share of the highest so far
+
+ROWS_AT_ONCE = 16
+XLA_WIDTH_STEP = 16  # tokens
+_SHARPNESS = 200.0  # makes a running log-sum-exp a running maximum, which TensorFlow lacks
+
+
+class RelevantSlices(Strategy):
+    """Cuts at sentence ends, scores the slices' relevancy, and reads only some of them."""
+
+    model: SlicedTransformer
+
+    def __init__(
+        self, model: SlicedTransformer, tokenizer: Tokenizer, settings: ReadingSettings, xla: bool
+    ) -> None:
+        super().__init__(model, settings)
+        self._shape = model.slice_size, model.options.carry
+        self.tokens_to_keep = slicer.tokens_to_keep(*self._shape)
+        self._relevancy = Relevancy(tokenizer.vocabulary, model.words.embeddings.value)
+        self._encoder = _compiled(model) if xla else None
+        self._rows_at_once = 1 if xla else ROWS_AT_ONCE
+
+    def no_progress(self, batch: tf.Tensor, top_k: tf.Tensor) -> Tensors:
+        seen = {
+            "slices": tf.zeros([batch], tf.int32),
+            "matches": tf.zeros([batch, self.model.max_question]),
+            "record": tf.fill([batch], MASKED),
+        }
+        return {**super().no_progress(batch, top_k), "seen": seen}
+
+    def tokens_missing(self, window: Window, progress: Tensors) -> tf.Tensor:
+        position = progress["position"]
+        begin = tf.maximum(position - slicer.lead(window.break_at(position), *self._shape), 0)
+        return begin + self.model.slice_size + 1 - window.settled
+
+    def read(
+        self,
+        question_ids: tf.Tensor,
+        window: Window,
+        live: tf.Tensor,
+        options: Tensors,
+        progress: Tensors,
+    ) -> Tensors:
+        first, settled = (
+            tf.where(live, part, 0) for part in (progress["position"], window.settled)
+        )
+        slices = slicer.cut(window.breaks, *self._shape, first, settled, window.final)
+        return tf.cond(
+            tf.size(slices.row) > 0,
+            lambda: self._read_slices(question_ids, window, slices, options, progress),
+            lambda: progress,
+        )
+
+    def _read_slices(
+        self,
+        question_ids: tf.Tensor,
+        window: Window,
+        slices: slicer.Slices,
+        options: Tensors,
+        progress: Tensors,
+    ) -> Tensors:
+        batch, row = tf.size(window.count), slices.row
+        count = tf.math.bincount(row, minlength=batch, maxlength=batch)
+
+        def by_row(values: tf.Tensor) -> tf.Tensor:
+            return tf.RaggedTensor.from_row_lengths(values, count, validate=False).to_tensor()
+
+        own_ids = tf.gather(window.ids, tf.ragged.range(slices.own_begin, slices.own_end))
+        matches = by_row(self._relevancy.matches(question_ids, own_ids, row))
+        whole = window.final & (options["in_order"] == 0) & (progress["seen"]["slices"] == 0)
+        priority, seen = self._prioritise(question_ids, matches, count, whole, options, progress)
+        wanted = tf.math.count_nonzero(priority > float("-inf"), 1, dtype=tf.int32)
+
+        # Everything about a slice, as [batch, slices] in the order of reading.
+        table = {
+            k: v - tf.gather(window.first, row) for k, v in slices._asdict().items() if k != "row"
+        }
+        table["length"] = window.offset_of(table["own_end"], row)
+        table = {name: by_row(values) for name, values in table.items()}
+        reached = tf.concat([progress["length"][:, None], table["length"]], axis=1)
+        table["characters"] = reached[:, 1:] - reached[:, :-1]
+        table["length"] = tf.where(whole[:, None], window.end[:, None], table["length"])
+        position = tf.maximum(progress["position"], tf.reduce_max(table["own_end"], axis=1))
+        order = tf.argsort(priority, direction="DESCENDING", stable=True)
+        table = {name: tf.gather(values, order, batch_dims=1) for name, values in table.items()}
+        text_end = tf.where(window.final, window.end, tf.int64.max)
+        question_tokens = tf.math.count_nonzero(question_ids, 1, dtype=tf.int32)
+
+        def active(taken: tf.Tensor, progress: Tensors) -> tf.Tensor:
+            return (taken < wanted) & ~progress["confident"]
+
+        def step(taken: tf.Tensor, progress: Tensors) -> list[Tensors]:
+            rows = tf.cast(tf.where(active(taken, progress))[:, 0], tf.int32)
+            places = tf.stack([rows, tf.gather(taken, rows)], axis=1)
+            # The longest slices go together, so that little is padding.
+            widths = tf.gather_nd(table["end"], places) - tf.gather_nd(table["begin"], places)
+            longest = tf.math.top_k(widths, tf.minimum(tf.size(rows), self._rows_at_once)).indices
+            rows, places = of_rows((rows, places), longest)
+            asked = tf.gather(question_ids, rows)[
+                :, : tf.reduce_max(tf.gather(question_tokens, rows))
+            ]
+            current = {name: tf.gather_nd(values, places) for name, values in table.items()}
+            inputs = of_rows((text_end, options, progress), rows)
+            updated = self._step(window, rows, asked, current, *inputs)
+            return list(with_rows((taken, progress), rows, (places[:, 1] + 1, updated)))
+
+        found = {name: part for name, part in progress.items() if name != "seen"}
+        _, found = tf.while_loop(
+            lambda *both: tf.reduce_any(active(*both)), step, [tf.zeros_like(wanted), found]
+        )
+        length = tf.where(found["confident"], found["length"], tf.reduce_max(reached, axis=1))
+        return {**found, "seen": seen, "position": position, "length": length}
+
+    def _prioritise(
+        self,
+        question_ids: tf.Tensor,
+        matches: tf.Tensor,
+        count: tf.Tensor,
+        whole: tf.Tensor,
+        options: Tensors,
+        progress: Tensors,
+    ) -> tuple[tf.Tensor, Tensors]:
+        """Each slice's priority, minus infinity if it is not to be read; and the next `seen`."""
+        seen, (_, slices, words) = progress["seen"], tf.unstack(tf.shape(matches))
+        real, whole = tf.sequence_mask(count, slices), whole[:, None]
+        number = seen["slices"][:, None] + tf.range(1, slices + 1)
+        # In order, a word's rarity is judged only by the slices so far.
+        totals = tf.cumsum(tf.concat([seen["matches"][:, None, :words], matches], 1), axis=1)[:, 1:]
+        relevancy = self._relevancy.scores(
+            question_ids,
+            matches,
+            tf.where(whole[..., None], totals[:, -1:], totals),
+            tf.where(whole, count[:, None], number)[..., None],
+        )
+        relevancy = tf.where(real, relevancy, MASKED)
+
+        records = tf.concat([seen["record"][:, None], _SHARPNESS * relevancy], axis=1)
+        records = tf.math.cumulative_logsumexp(records, axis=1)
+        enough = tf.minimum(RELEVANT, NEAR_RECORD * records[:, :-1] / _SHARPNESS)
+        in_order = (number <= NEVER_SKIPPED) | (relevancy >= enough)
+
+        rank = tf.argsort(tf.argsort(relevancy, direction="DESCENDING", stable=True))
+        near_best = relevancy >= SHARE_OF_BEST * tf.reduce_max(relevancy, 1, keepdims=True)
+        best_first = (rank < NEVER_SKIPPED) | (rank < MOST_SLICES) & near_best
+
+        read = real & (tf.where(whole, best_first, in_order) | (options["read_all"][:, None] != 0))
+        return tf.where(read, tf.where(whole, relevancy, 0.0), float("-inf")), {
+            "slices": seen["slices"] + count,
+            "matches": tf.ensure_shape(
+                tf.pad(totals[:, -1], [[0, 0], [0, self.model.max_question - words]]),
+                seen["matches"].shape,
+            ),
+            "record": records[:, -1],
+        }
+
+    def _step(
+        self,
+        window: Window,
+        rows: tf.Tensor,
+        question_ids: tf.Tensor,
+        current: Tensors,
+        text_end: tf.Tensor,
+        options: Tensors,
+        progress: Tensors,
+    ) -> Tensors:
+        size = tf.reduce_max(current["end"] - current["begin"])
+        tokens = window.take(rows, current["begin"], current["end"], size)
+        question = self.model.encode_question(question_ids)
+        outputs, _ = self.model.step(question, tokens["ids"], {}, self._encoder)
+
+        # An answer that starts in the overlap is another slice's, and counts as none here.
+        position = current["begin"][:, None] + tf.range(size)
+        own = (position >= current["own_begin"][:, None]) & (position < current["own_end"][:, None])
+        elsewhere = tf.pad(tf.where(own, MASKED, outputs["start_logits"]), [[0, 0], [0, 1]])
+        start = tf.where(own, outputs["start_logits"], MASKED)
+        start -= tf.reduce_logsumexp(elsewhere, axis=1, keepdims=True)
+        odds = tf.reduce_logsumexp(start, axis=1, keepdims=True)
+        end = outputs["end_logits"] + odds - outputs["stop_logits"]
+
+        tokens["begins_word"] &= own
+        updated = {
+            **self._with_slice(progress, start, end, tokens),
+            "length": current["length"],
+            "characters_read": progress["characters_read"] + current["characters"],
+        }
+        # No span runs on into the slice that is read next.
+        open_ends = {name: progress["spans"][name] for name in ("open_logits", "open_starts")}
+        updated["spans"] = {**updated["spans"], **open_ends}
+        unread = updated["characters_read"] < text_end
+        return {**updated, "confident": unread & is_sure(tf.sigmoid(odds[:, 0]), updated, options)}
+
+
+def xla_widths(model: SlicedTransformer) -> range:
+    """The lengths that a question and a slice are padded to, unless the question is long."""
+    return range(3 * XLA_WIDTH_STEP, model.slice_size + 3 * XLA_WIDTH_STEP, XLA_WIDTH_STEP)
+
+
+def _compiled(model: SlicedTransformer) -> Encoder:
+    """`model.hidden_states` under XLA, which compiles once for each length that it is given."""
+    compiled = tf.function(model.hidden_states, jit_compile=True, autograph=False)
+    usual = xla_widths(model)
+
+    def encode(ids: tf.Tensor, segments: tf.Tensor) -> tf.Tensor:
+        tokens = tf.shape(ids)[1]
+        step = tf.where(tokens > usual[-1], 4 * XLA_WIDTH_STEP, XLA_WIDTH_STEP)
+        padding = [[0, 0], [0, tf.maximum(-tokens % step, usual[0] - tokens)]]
+        return compiled(tf.pad(ids, padding), tf.pad(segments, padding))[:, :tokens]
+
+    return encode
