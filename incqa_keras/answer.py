@@ -24,3 +24,9 @@ class Answer:
     characters_read: int = 0
     stop_reason: str = "end_of_text"
     error: str = ""
+
+    def or_raise(self) -> "Answer":
+        """This answer, unless it has an `error`, which is then raised as a `ValueError`."""
+        if self.error:
+            raise ValueError(self.error)
+        return self

@@ -1,6 +1,5 @@
 """What our models take from a pretrained BERT-type encoder, named as on the hub or by folder."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -73,12 +72,13 @@ def transformer(source: str) -> tuple[list[str], dict[str, Any], Arrays]:
     if theirs[_WORDS].shape[1] != options.get("width"):
         raise ValueError(f"{source}'s word vectors are not as wide as its layers.")
     try:
-        return vocabulary, options, _renamed(theirs, options["layers"], kind == "distilbert")
+        return vocabulary, options, renamed(theirs, options["layers"], kind == "distilbert")
     except KeyError as error:
         raise ValueError(f"{source} is not a whole encoder: it lacks {error}.") from None
 
 
-def _renamed(theirs: Arrays, layers: int, distilled: bool) -> Arrays:
+def renamed(theirs: Arrays, layers: int, distilled: bool) -> Arrays:
+    """What `read_weights` gave, under the paths of a `SlicedTransformer`'s variables."""
     ours: Arrays = {}
 
     def take(target: str, *sources: str) -> None:
@@ -103,15 +103,20 @@ def _renamed(theirs: Arrays, layers: int, distilled: bool) -> Arrays:
     return ours
 
 
-def _read(source: str) -> tuple[list[str], Arrays]:
-    """The vocabulary, and the weights under the names that a bare encoder gives them."""
-    vocabulary = read_vocabulary(_fetch(source, "vocab.txt"))
-    weights = {}
-    for name, array in read_arrays(_fetch(source, "model.safetensors")).items():
-        name = re.sub(rf"^({'|'.join(MODEL_TYPES)})\.", "", name)
-        weights[name.replace(".gamma", ".weight").replace(".beta", ".bias")] = array
-    if _WORDS not in weights:
+def read_weights(source: str) -> Arrays:
+    """The weights, under the names that a bare encoder gives them."""
+    stored = read_arrays(_fetch(source, "model.safetensors"))
+    prefixes = [name.removesuffix(_WORDS) for name in stored if name.endswith(_WORDS)]
+    if not prefixes:
         raise ValueError(f"{source} has no {_WORDS}.")
+    return {
+        name.removeprefix(prefixes[0]).replace(".gamma", ".weight").replace(".beta", ".bias"): array
+        for name, array in stored.items()
+    }
+
+
+def _read(source: str) -> tuple[list[str], Arrays]:
+    vocabulary, weights = read_vocabulary(_fetch(source, "vocab.txt")), read_weights(source)
     return vocabulary, {**weights, _WORDS: weights[_WORDS][: len(vocabulary)]}
 
 

@@ -1,4 +1,4 @@
-"""From a name or a folder to a model, a reader or a training run.
+"""From a name or a folder to a model, a reader, a training run or an export.
 
 TensorFlow is imported only once the arguments have been checked, so mistakes fail at once.
 """
@@ -91,6 +91,19 @@ def train(
     return fit.train(
         start.model, start.tokenizer(), examples, Path(out), start.config, recipe, max_minutes
     )
+
+
+def export(model: "Source | Reader", out: Source) -> Path:
+    """Write `out/<next version>/` for TF Serving and return it; see docs/serving.md.
+
+    Args:
+        model: A zoo name that has shipped weights, a run folder, or a `Reader`.
+        out: The folder of versions, which the server watches.
+    """
+    reader = load(model) if isinstance(model, str | os.PathLike) else model
+    from incqa_keras.serving import export as exporting
+
+    return exporting.export(reader, Path(out))
 
 
 def check_settings(name: str, settings: Iterable[str]) -> None:

@@ -6,6 +6,8 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 
+from incqa_keras.questions import lone_surrogate
+
 _log = logging.getLogger(__name__)
 
 
@@ -25,15 +27,6 @@ class Example:
     answers: tuple[str, ...] = ()
     start: int = -1
     document: str = ""
-
-
-def lone_surrogate(text: str) -> int | None:
-    """Where `text` first has a character that UTF-8 cannot hold, if it has one."""
-    try:
-        text.isascii() or text.encode()
-    except UnicodeEncodeError as error:
-        return error.start
-    return None
 
 
 def usable_for_training(examples: Sequence[Example]) -> list[Example]:

@@ -10,7 +10,8 @@ from incqa_keras.answer import Answer
 from incqa_keras.data.examples import Example
 from incqa_keras.evaluation.calibration import RIGHT, calibration_error
 from incqa_keras.evaluation.metric import f1, official_scores
-from incqa_keras.reading.reader import Options, Reader
+from incqa_keras.questions import Options
+from incqa_keras.reading import Reader
 
 
 def answer_examples(

@@ -1,5 +1,8 @@
 """The one place that makes and calls an RNN, so that every RNN stays fit for cuDNN."""
 
+import contextlib
+from collections.abc import Iterator
+
 import keras
 from keras import ops
 
@@ -42,6 +45,20 @@ def make_rnn(cell: str, units: int, name: str) -> keras.layers.RNN:
     if cell == "gru":  # only the stock layer reaches cuDNN, and it takes no cell as an argument
         rnn.cell.__class__ = _GRUCell
     return rnn
+
+
+@contextlib.contextmanager
+def without_cudnn(model: keras.Model) -> Iterator[None]:
+    """Keep cuDNN's op out of graphs traced in this block, so that they run on a CPU too."""
+    members = (member for layer in model.layers for member in (layer, *vars(layer).values()))
+    before = {rnn: rnn.use_cudnn for rnn in members if hasattr(rnn, "use_cudnn")}
+    try:
+        for rnn in before:
+            rnn.use_cudnn = False
+        yield
+    finally:
+        for rnn, setting in before.items():
+            rnn.use_cudnn = setting
 
 
 def run_rnn(

@@ -9,20 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from incqa_keras.answer import Answer
-from incqa_keras.data.examples import lone_surrogate
 from incqa_keras.reading.loop import ReadingLoop
 
 # Text goes to the graph in growing blocks, so little is tokenized past the point of stopping.
 FIRST_BLOCK = 4096
 LAST_BLOCK = 65536
-
-
-def check_text(name: str, text: object) -> None:
-    """Raise a `ValueError` unless `text` is a string that UTF-8 can hold."""
-    if not isinstance(text, str):
-        raise ValueError(f"The {name} must be a str, not {type(text).__name__}.")
-    if (place := lone_surrogate(text)) is not None:
-        raise ValueError(f"The {name} has a lone surrogate at character {place}.")
 
 
 class Cursor:
@@ -68,9 +59,7 @@ class Cursor:
         ]
         return [Answer(*row) for row in zip(*columns, strict=True)]
 
-    def answer(self) -> Answer:
-        """The only row's best answer so far. Its error is raised."""
-        (answer,) = self.answers()
-        if answer.error:
-            raise ValueError(answer.error)
-        return answer
+    @property
+    def slack(self) -> int:
+        """How many more characters the first row's next slice needs at least."""
+        return int(self.result["slack"][0])

@@ -91,7 +91,10 @@ class ReadingLoop(tf.Module):
         error = tf.where(was_done, state["error"], self._find_error(question_ids, window))
         live = ~was_done & (error == "")
         question_ids = question_ids.to_tensor()[:, : strategy.model.max_question]
-        progress = strategy.read(question_ids, window, live, options, state["progress"])
+        # A served state comes from the caller, and must not index outside its own row.
+        position = tf.clip_by_value(state["progress"]["position"], 0, window.settled)
+        progress = {**state["progress"], "position": position}
+        progress = strategy.read(question_ids, window, live, options, progress)
         progress["position"] = tf.where(live, progress["position"], 0)
 
         keep = tf.zeros_like(progress["position"])

@@ -2,39 +2,22 @@ import dataclasses
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypedDict, Unpack
+from typing import Unpack
 
 import tensorflow as tf
 
+from incqa_keras import questions
 from incqa_keras.answer import Answer
 from incqa_keras.models import SlicedTransformer, SpanModel
-from incqa_keras.options import ReadingSettings, check_number, refuse_unknown
-from incqa_keras.reading.cursor import Cursor, check_text
+from incqa_keras.options import ReadingSettings, check_number
+from incqa_keras.questions import Options, Pair
+from incqa_keras.reading.cursor import Cursor
 from incqa_keras.reading.loop import OPTIONS, ReadingLoop
 from incqa_keras.reading.relevant_slices import xla_widths
-from incqa_keras.reading.stream import Stream
+from incqa_keras.stream import Stream
 from incqa_keras.text import Tokenizer
 
 MAX_TOP_K = 10_000
-MAX_RANKED_CHARACTERS = 10_000_000
-BATCH_CHARACTERS = 500_000
-
-
-class Options(TypedDict, total=False):
-    """What every reading method takes. `None` means the reader's own setting.
-
-    Attributes:
-        min_score: Under this score the answer is empty, and reading goes on. 0 forces one.
-        stop_threshold: The stop head's confidence at which reading ends.
-        read_all: Neither stop early nor skip.
-        in_order: Read from the start, as a stream does, rather than the most relevant
-            slices first. Recurrent models always do.
-    """
-
-    min_score: float | None
-    stop_threshold: float | None
-    read_all: bool
-    in_order: bool
 
 
 class Reader:
@@ -77,16 +60,24 @@ class Reader:
 
     def answer(self, question: str, context: str, **options: Unpack[Options]) -> Answer:
         """The best answer in `context`. Bad input raises a `ValueError`."""
-        return self._read_one(question, context, 1, options).answer()
+        return self._read_one(question, context, 1, options).answers()[0].or_raise()
 
-    def answer_many(
-        self, pairs: Iterable[tuple[str, str]], **options: Unpack[Options]
-    ) -> Iterator[Answer]:
+    def answer_many(self, pairs: Iterable[Pair], **options: Unpack[Options]) -> Iterator[Answer]:
         """Answer `(question, context)` pairs in batches, lazily and in order.
 
         A bad pair fails alone: its answer is empty and has an `error`.
         """
-        return self._read_many(iter(pairs), self.options(options))
+        resolved = self.options(options)
+
+        def answer(batch: list[Pair]) -> list[Answer]:
+            asked, texts = zip(*batch, strict=True)
+            # A transformer's compiled step on one row outruns its plain graph on many.
+            loop = self.one_row_loop if self.model.independent_slices else self.loop
+            return Cursor(loop, asked, resolved).after(texts, final=True).answers()
+
+        # Without a fixed state, memory grows with the text.
+        rows = 32 if self.model.independent_slices else 128 if self.model.fixed_state else 8
+        return questions.answer_in_batches(pairs, answer, rows, whole=not resolved["in_order"])
 
     def top_answers(
         self, question: str, context: str, k: int = 5, **options: Unpack[Options]
@@ -95,7 +86,7 @@ class Reader:
         check_number("k", k, 1, MAX_TOP_K, whole=True)
         options["min_score"] = options.get("min_score") or 0.0
         cursor = self._read_one(question, context, int(k), options)
-        best, ranking = cursor.answer(), cursor.result["ranking"]
+        best, ranking = cursor.answers()[0].or_raise(), cursor.result["ranking"]
         columns = (ranking[name][0].tolist() for name in ("starts", "ends", "scores"))
         return [
             dataclasses.replace(best, text=context[start:end], start=start, end=end, score=score)
@@ -105,15 +96,13 @@ class Reader:
 
     def stream(self, question: str, **options: Unpack[Options]) -> Stream:
         """Start answering `question` from text that is yet to come."""
-        check_text("question", question)
+        questions.check_text("question", question)
         resolved = self.options({**options, "in_order": True})
         return Stream(Cursor(self.one_row_loop, [question], resolved))
 
     def options(self, given: Options) -> dict[str, float]:
         """The reading loop's inputs for a caller's options."""
-        refuse_unknown("option", given, Options.__annotations__)
-        numbers = {k: v for k, v in given.items() if k in vars(self.settings) and v is not None}
-        ReadingSettings(**{**vars(self.settings), **numbers})
+        numbers = questions.given_numbers(given)
         read_all = bool(given.get("read_all"))
         # Where nothing is ranked, the text can go to the graph in blocks.
         in_order = bool(given.get("in_order")) or read_all or not self.model.independent_slices
@@ -124,52 +113,8 @@ class Reader:
 
     def _read_one(self, question: str, context: str, top_k: int, options: Options) -> Cursor:
         resolved = self.options(options)
-        _check_pair((question, context), resolved)
+        questions.check_pair((question, context), whole=not resolved["in_order"])
         return Cursor(self.one_row_loop, [question], resolved, top_k).after([context], final=True)
-
-    def _read_many(
-        self, pairs: Iterator[tuple[str, str]], options: dict[str, float]
-    ) -> Iterator[Answer]:
-        # Without a fixed state, memory grows with the text.
-        most_rows = 32 if self.model.independent_slices else 128 if self.model.fixed_state else 8
-        rows: list[tuple[str, str] | Answer] = []
-        characters = 0
-        for pair in pairs:
-            try:
-                _check_pair(pair, options)
-                rows.append(pair)
-                characters += len(pair[1])
-            except ValueError as error:
-                rows.append(Answer(error=str(error)))
-            if len(rows) == most_rows or (
-                characters > BATCH_CHARACTERS and not options["in_order"]
-            ):
-                yield from self._read_batch(rows, options)
-                rows, characters = [], 0
-        if rows:
-            yield from self._read_batch(rows, options)
-
-    def _read_batch(
-        self, rows: list[tuple[str, str] | Answer], options: dict[str, float]
-    ) -> list[Answer]:
-        pairs = (("", "") if isinstance(row, Answer) else row for row in rows)
-        questions, contexts = zip(*pairs, strict=True)
-        # A transformer's compiled step on one row outruns its plain graph on many.
-        loop = self.one_row_loop if self.model.independent_slices else self.loop
-        answers = Cursor(loop, questions, options).after(contexts, final=True).answers()
-        return [r if isinstance(r, Answer) else a for r, a in zip(rows, answers, strict=True)]
-
-
-def _check_pair(pair: object, options: dict[str, float]) -> None:
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise ValueError("Each row must be a (question, context) pair.")
-    check_text("question", pair[0])
-    check_text("context", pair[1])
-    if len(pair[1]) > MAX_RANKED_CHARACTERS and not options["in_order"]:
-        raise ValueError(
-            f"The text is over the limit of {MAX_RANKED_CHARACTERS:,} characters. "
-            "Reading in order, or as a stream, has no limit."
-        )
 
 
 def _compile_usual_lengths(

@@ -60,8 +60,8 @@ class Window:
         return tf.where(position < count, offset + tf.gather(self._starts, first + position), end)
 
     def text_between(self, start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
-        """For each row, the text between two offsets; empty if it starts before the window."""
-        inside = start >= self._offset
+        """For each row, the text between two offsets; empty if it starts outside the window."""
+        inside = (start >= self._offset) & (start - self._offset < self.end - self._offset)
         position = tf.where(inside, start - self._offset, tf.zeros_like(start))
         length = tf.where(inside, end - start, tf.zeros_like(start))
         return tf.strings.substr(self._text, position, length, unit="UTF8_CHAR")

@@ -138,7 +138,7 @@ def test_the_loop_is_a_graph_that_saves_whole(stopping, tmp_path):
     saved = Cursor(tf.saved_model.load(str(tmp_path)), [QUESTION], options).after(
         [TEXT], final=True
     )
-    assert_same(saved.answer(), stopping.answer(QUESTION, TEXT, stop_threshold=2))
+    assert_same(saved.answers()[0], stopping.answer(QUESTION, TEXT, stop_threshold=2))
 
 
 def test_the_loop_gives_no_rnn_what_cudnn_refuses(tokenizer, cudnn_rules):

@@ -153,7 +153,7 @@ def test_the_saved_loop_ranks_and_skips_too(reader, tmp_path):
     tf.saved_model.save(reader.loop, str(tmp_path))
     saved, text = tf.saved_model.load(str(tmp_path)), f"{FILLER * 9}{FACT}"
     answer = Cursor(saved, [QUESTION], reader.options({"stop_threshold": 0})).after([text], True)
-    assert_same(answer.answer(), reader.answer(QUESTION, text, stop_threshold=0))
+    assert_same(answer.answers()[0], reader.answer(QUESTION, text, stop_threshold=0))
 
 
 def test_a_text_too_long_to_rank_is_refused_but_can_be_read_in_order(reader):

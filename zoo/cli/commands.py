@@ -1,4 +1,4 @@
-"""`predict`, `evaluate`, `train` and `models`."""
+"""`predict`, `evaluate`, `train`, `export` and `models`."""
 
 import argparse
 import contextlib
@@ -89,6 +89,11 @@ def train(arguments: argparse.Namespace) -> None:
     if scores := config.scores.get("held_out"):
         report += f", held-out exact match {scores['exact_match']:.1f}, F1 {scores['f1']:.1f}"
     print(report)
+
+
+def export(arguments: argparse.Namespace) -> None:
+    """Write the next version of a SavedModel for TF Serving: text in, answers out."""
+    print(zoo.export(arguments.model, arguments.out))
 
 
 def models(arguments: argparse.Namespace) -> None:

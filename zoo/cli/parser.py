@@ -92,6 +92,10 @@ def _make_parser() -> argparse.ArgumentParser:
         help="pause after M minutes of training, leaving a usable model",
     )
 
+    sub = add("export", commands.export)
+    sub.add_argument("model", metavar="MODEL", help="a zoo name or run folder")
+    sub.add_argument("--out", metavar="DIR", type=Path, required=True, help="gets DIR/<version>")
+
     add("models", commands.models)
     sub = add("smoke-test", smoke_test.smoke_test)
     sub.add_argument("names", metavar="NAME", nargs="*", help="default: every model")

@@ -1,11 +1,29 @@
+"""One question on text that arrives in pieces, read locally or by a server."""
+
 import dataclasses
 import re
 import unicodedata
+from collections.abc import Sequence
+from typing import Protocol, Self
 
 from incqa_keras.answer import Answer
-from incqa_keras.reading.cursor import FIRST_BLOCK, Cursor, check_text
+from incqa_keras.questions import check_text
+
+MOST_HELD = 4096  # characters
 
 _ENDS_NO_WORD = re.compile(r"[A-Za-z0-9]*|[ \t\r\n]*")
+
+
+class Position(Protocol):
+    """How far one text has been read. It never changes; `after` gives the next."""
+
+    @property
+    def slack(self) -> int:
+        """How many more characters the next slice needs at least."""
+
+    def after(self, texts: Sequence[str], final: bool) -> Self: ...
+
+    def answers(self) -> list[Answer]: ...
 
 
 class Stream:
@@ -23,7 +41,7 @@ class Stream:
         answer = stream.finish()
     """
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: Position) -> None:
         self._cursor = cursor
         self._held = ""  # text that cannot have finished a slice, kept back to save a call
         self._last_character = " "
@@ -43,7 +61,7 @@ class Stream:
                 raise ValueError("This stream is finished. Start another with reader.stream().")
             return self._best()
         held = self._held + text
-        if len(held) >= FIRST_BLOCK or self._may_finish_slice(held, text):
+        if len(held) >= MOST_HELD or self._may_finish_slice(held, text):
             self._read(held, final=False)
         else:
             self._held = held
@@ -54,8 +72,8 @@ class Stream:
         """The best answer if the unfinished slice is read too. The stream is left as it was."""
         if self.done:
             return self._best()
-        answer = self._cursor.after([self._held], final=True).answer()
-        return dataclasses.replace(answer, stop_reason="reading")
+        (answer,) = self._cursor.after([self._held], final=True).answers()
+        return dataclasses.replace(answer.or_raise(), stop_reason="reading")
 
     def finish(self) -> Answer:
         """End the text and return the final answer."""
@@ -67,13 +85,12 @@ class Stream:
         if _ENDS_NO_WORD.fullmatch(self._last_character + piece):
             return False
         most_tokens = len(unicodedata.normalize("NFD", held)) - held.count(" ")
-        return bool(most_tokens >= self._cursor.result["slack"][0])
+        return most_tokens >= self._cursor.slack
 
     def _read(self, text: str, final: bool) -> None:
         self._cursor, self._held = self._cursor.after([text], final), ""
         (self._answer,) = self._cursor.answers()
 
     def _best(self) -> Answer:
-        if self._answer.error:  # on every call: text was dropped, so later offsets would be wrong
-            raise ValueError(self._answer.error)
-        return self._answer
+        # An error comes on every call: text was dropped, so later offsets would be wrong.
+        return self._answer.or_raise()
