@@ -43,9 +43,10 @@ VARIANTS: dict[str, dict[str, Any]] = {
 def train(options: dict[str, Any], batches: Batches, steps: int) -> SpanModel:
     keras.utils.set_random_seed(0)
     recipe, strategy = Recipe(learning_rate=1e-3), default_strategy()
-    trunk = values_of(zoo.build(MODEL, pretrained=True, early_stop=False).weights)
+    shipped = zoo.build(MODEL, pretrained=True, early_stop=False)
+    trunk = values_of(shipped.weights)
     with strategy.scope():
-        model = zoo.build(MODEL, **options)
+        model = zoo.build(MODEL, slice_size=shipped.slice_size, **options)
         assign([weight for weight in model.weights if weight.path in trunk], trunk)
         optimizer = make_optimizer(model, recipe, steps)
     dataset = strategy.experimental_distribute_dataset(batches.dataset().take(steps))
@@ -62,7 +63,8 @@ def trace(model: SpanModel, tokenizer: Tokenizer, examples: Sequence[Example]) -
     traces: list[Trace] = []
     for first in range(0, len(examples), 128):
         part = examples[first : first + 128]
-        ids, starts, ends, begins = (c.to_tensor() for c in tokenizer([e.context for e in part]))
+        ids, starts, ends, breaks = (c.to_tensor() for c in tokenizer([e.context for e in part]))
+        begins = breaks > 0
         questions = tokenizer([example.question for example in part]).ids.to_tensor()
         outputs = run({"question_ids": questions, "context_ids": ids})
         finishes = tf.pad(begins | (ids == 0), [[0, 0], [0, 1]], constant_values=True)[:, 1:]
@@ -108,9 +110,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=50)
     arguments = parser.parse_args()
     recipe, tokenizer = Recipe(), zoo.tokenizer()
-    training, held_out = split_by_document(
-        read_squad(arguments.train), recipe.held_out, recipe.seed
-    )
+    training, held_out = split_by_document(read_squad(arguments.train), recipe.held_out)
     batches = Batches(training, tokenizer, recipe.batch_size, recipe.negatives, seed=1)
 
     print("| Training | Rule | F1, all read | Tokens saved | F1 kept after other text |")

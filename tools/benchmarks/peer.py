@@ -1,40 +1,56 @@
-"""The peer to beat: DistilBERT, fine-tuned on SQuAD, in int8 on ONNX Runtime.
+"""The peers to beat: transformers fine-tuned on SQuAD, in int8 on ONNX Runtime.
 
 The graph is written directly in ONNX Runtime's fused transformer ops, which is what its
-optimiser makes of an export, and needs no PyTorch. The benchmark prints the peer's F1, so
+optimiser makes of an export, and needs no PyTorch. The benchmark prints each peer's F1, so
 a fault here would show.
 """
 
+import math
+import re
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-import safetensors.numpy
 from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
-from tokenizers import BertWordPieceTokenizer
+from tokenizers import Tokenizer
 
-NAME = "distilbert/distilbert-base-cased-distilled-squad"
-LAYERS, HEADS, EPSILON = 6, 12, 1e-12
+from incqa_keras import backbone
+from incqa_keras.weights import Arrays
+
+DISTILBERT, TINYROBERTA = "int8 DistilBERT", "int8 tinyroberta"
+HUB_NAMES = {
+    DISTILBERT: "distilbert/distilbert-base-cased-distilled-squad",
+    TINYROBERTA: "deepset/tinyroberta-squad2",
+}
+LAYERS, HEADS = 6, 12
 WINDOW, OVERLAP, MAX_SPAN = 384, 128, 30
+PARAGRAPHS = 5  # of a longer text, chosen by BM25
 
 
-class DistilBert:
+class Peer:
     """Answers one question at a time, without padding, in overlapping windows."""
 
-    def __init__(self, threads: int) -> None:
-        self.tokenizer = BertWordPieceTokenizer(hf_hub_download(NAME, "vocab.txt"), lowercase=False)
+    def __init__(self, name: str, threads: int) -> None:
+        source, distilled = HUB_NAMES[name], name == DISTILBERT
+        self.tokenizer = Tokenizer.from_file(hf_hub_download(source, "tokenizer.json"))
+        self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(WINDOW, stride=OVERLAP, strategy="only_second")
+        weights = backbone.renamed(backbone.read_weights(source), LAYERS, distilled)
+        # Each has one segment, and RoBERTa counts positions from 2.
+        positions = weights["embedding/positions"][0 if distilled else 2 :]
+        weights["embedding/positions"] = positions + weights["embedding/segments"][0]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "int8.onnx")
             quantize_dynamic(
-                _graph(safetensors.numpy.load_file(hf_hub_download(NAME, "model.safetensors"))),
+                _graph(weights, epsilon=1e-12 if distilled else 1e-5),
                 path,
                 op_types_to_quantize=["MatMul", "Attention"],
                 per_channel=True,
@@ -44,6 +60,10 @@ class DistilBert:
             self.session = onnxruntime.InferenceSession(path, options)
 
     def answer(self, question: str, context: str) -> str:
+        paragraphs = best_paragraphs(question, context.split("\n\n"))
+        return max(self._best_span(question.strip(), paragraph) for paragraph in paragraphs)[1]
+
+    def _best_span(self, question: str, context: str) -> tuple[float, str]:
         first = self.tokenizer.encode(question, context)
         candidates = []
         for window in (first, *first.overflowing):
@@ -54,11 +74,25 @@ class DistilBert:
             spans = np.where((length >= 0) & (length < MAX_SPAN), start[:, None] + end, -np.inf)
             s, e = np.unravel_index(spans.argmax(), spans.shape)
             text = context[window.offsets[inside[s]][0] : window.offsets[inside[e]][1]]
-            candidates.append((spans[s, e], text))
-        return str(max(candidates)[1])
+            candidates.append((float(spans[s, e]), text))
+        return max(candidates)
 
 
-def _graph(weights: dict[str, np.ndarray]) -> onnx.ModelProto:
+def best_paragraphs(question: str, paragraphs: list[str]) -> list[str]:
+    """The `PARAGRAPHS` best by BM25, with its usual constants and this text's statistics."""
+    if len(paragraphs) <= PARAGRAPHS:
+        return paragraphs
+    asked, *counts = (Counter(re.findall(r"\w+", t.lower())) for t in (question, *paragraphs))
+    lengths = np.array([count.total() for count in counts])
+    scores = np.zeros(len(paragraphs))
+    for word in asked:
+        found = np.array([count[word] for count in counts])
+        rarity = math.log((len(counts) + 1) / (np.count_nonzero(found) + 0.5))
+        scores += rarity * found / (found + 1.2 * (0.25 + 0.75 * lengths / lengths.mean()))
+    return [paragraphs[index] for index in np.argsort(-scores)[:PARAGRAPHS]]
+
+
+def _graph(weights: Arrays, epsilon: float) -> onnx.ModelProto:
     nodes: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
 
@@ -74,30 +108,30 @@ def _graph(weights: dict[str, np.ndarray]) -> onnx.ModelProto:
         nodes.append(helper.make_node(kind, names, outputs, output, domain=domain, **attributes))
         return output
 
-    def pair(name: str) -> tuple[np.ndarray, np.ndarray]:
-        return weights[f"{name}.weight"].T, weights[f"{name}.bias"]
+    def pair(layer: str) -> list[np.ndarray]:
+        names = ("gamma", "beta") if layer.endswith("norm") else ("kernel", "bias")
+        return [weights[f"{layer}/{name}"] for name in names]
 
     def dense_skip_norm(x: str, dense: str, skip: str, norm: str) -> str:
         kernel, bias = pair(dense)
         product = op("MatMul", x, kernel)
-        return op("SkipLayerNormalization", product, skip, *pair(norm), bias, epsilon=EPSILON)
+        return op("SkipLayerNormalization", product, skip, *pair(norm), bias, epsilon=epsilon)
 
-    tables = (weights[f"distilbert.embeddings.{k}_embeddings.weight"] for k in ("word", "position"))
-    norm = pair("distilbert.embeddings.LayerNorm")
-    x = op("EmbedLayerNormalization", "ids", "", *tables, "", *norm, epsilon=EPSILON)
-    for index in range(LAYERS):
-        layer = f"distilbert.transformer.layer.{index}"
-        kernels, biases = zip(*(pair(f"{layer}.attention.{k}_lin") for k in "qkv"), strict=True)
-        attended = op("Attention", x, np.hstack(kernels), np.hstack(biases), num_heads=HEADS)
-        x = dense_skip_norm(attended, f"{layer}.attention.out_lin", x, f"{layer}.sa_layer_norm")
-        kernel, bias = pair(f"{layer}.ffn.lin1")
+    tables = weights["words/embeddings"], weights["embedding/positions"]
+    x = op(
+        "EmbedLayerNormalization", "ids", "", *tables, "", *pair("embedding/norm"), epsilon=epsilon
+    )
+    for block in (f"block_{index}" for index in range(LAYERS)):
+        attended = op("Attention", x, *pair(f"{block}/query_key_value"), num_heads=HEADS)
+        x = dense_skip_norm(attended, f"{block}/merge", x, f"{block}/attention_norm")
+        kernel, bias = pair(f"{block}/expand")
         hidden = op("BiasGelu", op("MatMul", x, kernel), bias)
-        x = dense_skip_norm(hidden, f"{layer}.ffn.lin2", x, f"{layer}.output_layer_norm")
-    kernel, bias = pair("qa_outputs")
+        x = dense_skip_norm(hidden, f"{block}/contract", x, f"{block}/output_norm")
+    kernel, bias = pair("head/span")
     logits = op("Add", op("MatMul", x, kernel), bias)
 
     inputs = [helper.make_tensor_value_info("ids", TensorProto.INT32, [1, "tokens"])]
     outputs = [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, "tokens", 2])]
-    graph = helper.make_graph(nodes, "distilbert", inputs, outputs, constants)
+    graph = helper.make_graph(nodes, "peer", inputs, outputs, constants)
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=9)

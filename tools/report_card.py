@@ -1,0 +1,102 @@
+"""A reader's figures away from its training task: long text, no answer, other domains.
+
+python -m tools.report_card sliced_step_transfer --dev dev-v1.1.json --other dev-v2.0.json ...
+"""
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import zoo
+from incqa_keras.data.articles import as_articles
+from incqa_keras.data.examples import Example, sample
+from incqa_keras.data.squad import read_squad
+from incqa_keras.evaluation.metric import f1
+from incqa_keras.evaluation.scoring import answer_examples, evaluate
+from incqa_keras.reading import Reader
+
+WORDS_BEFORE, WORDS_UNRELATED = 5_000, 100_000
+
+
+def unrelated(examples: Sequence[Example], to: Example, words: int) -> str:
+    """That many words of other documents, starting with the one after `to`'s."""
+    first = max(i for i, e in enumerate(examples) if e.document == to.document) + 1
+    rotated = [*examples[first:], *examples[:first]]
+    text = "\n\n".join(dict.fromkeys(e.context for e in rotated if e.document != to.document))
+    return " ".join(text.split(" ")[:words])
+
+
+def print_row(reader: Reader, name: str, examples: Sequence[Example], **options: Any) -> None:
+    s = evaluate(reader, examples, **options)
+    error = f"{s['calibration_error']:.3f}" if "calibration_error" in s else ""
+    print(
+        f"| {name} | {len(examples):,} | {s['exact_match']:.1f} | {s['f1']:.1f} "
+        f"| {s['tokens_read']:.0f}% | {s['abstained']:.1f}% | {error} |",
+        flush=True,
+    )
+
+
+def print_stops(reader: Reader, dev: Sequence[Example], count: int) -> None:
+    asked = sample(dev, count)
+    late = [  # `start` marks where the unrelated words end
+        dataclasses.replace(e, context="\n\n".join([before, e.context, before]), start=len(before))
+        for e in asked
+        for before in [unrelated(dev, e, WORDS_BEFORE)]
+    ]
+    answers = list(answer_examples(reader, late, in_order=True))
+    stopped = [(a, e) for a, e in zip(answers, late, strict=True) if a.stop_reason == "confident"]
+    right = sum(f1(answer.text, example.answers) >= 0.5 for answer, example in stopped)
+    early = sum(answer.end <= example.start for answer, example in stopped)
+    print(
+        f"\nOf {count} streams with the answer after {WORDS_BEFORE:,} unrelated words, "
+        f"{len(stopped)} stopped: {right} on a right answer and {early} in the unrelated words."
+    )
+    void = [dataclasses.replace(e, context=unrelated(dev, e, WORDS_UNRELATED)) for e in asked]
+    for in_order in (False, True) if reader.model.independent_slices else (True,):
+        false = sum(
+            a.stop_reason == "confident" for a in answer_examples(reader, void, in_order=in_order)
+        )
+        order = "in order" if in_order else "best first"
+        print(
+            f"In {WORDS_UNRELATED:,} unrelated words, {order}, {false} of {count} stopped.",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="a zoo name or run folder")
+    parser.add_argument("--dev", type=Path, required=True, help="SQuAD v1.1 dev")
+    parser.add_argument("--other", type=Path, nargs="*", default=[], help="more labelled files")
+    parser.add_argument("--paragraphs", type=int, default=2000, help="questions of each file")
+    parser.add_argument("--articles", type=int, default=1000, help="questions")
+    parser.add_argument("--read-all", type=int, default=200, help="of those, also read whole")
+    parser.add_argument("--unrelated", type=int, default=100, help="questions")
+    arguments = parser.parse_args()
+    reader, dev = zoo.load(arguments.model), read_squad(arguments.dev)
+    own = reader.settings.min_score
+
+    print(
+        "| Data and reading | Questions | Exact match | F1 | Read | Abstained | Calibration error |"
+    )
+    print("|---" * 7 + "|")
+    for path in arguments.other:
+        print_row(reader, path.name, sample(read_squad(path), arguments.paragraphs))
+    if articles := sample(as_articles(dev), arguments.articles):
+        print_row(reader, "Articles", articles)
+        print_row(reader, "Articles, free to abstain", articles, min_score=own)
+        without = sample(as_articles(dev, keep_answer=False), arguments.articles)
+        print_row(reader, "Articles without the answer's paragraph", without)
+    if few := articles[: arguments.read_all]:
+        print_row(reader, "Articles", few)
+        print_row(reader, "Articles, everything", few, read_all=True)
+        if reader.model.independent_slices:
+            print_row(reader, "Articles, as streams", few, in_order=True)
+    if arguments.unrelated:
+        print_stops(reader, dev, arguments.unrelated)
+
+
+if __name__ == "__main__":
+    main()
