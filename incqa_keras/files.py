@@ -1,23 +1,31 @@
-"""Reading and writing whole files."""
+"""Opening, replacing and locking files."""
 
 import contextlib
+import fcntl
 import gzip
+import io
 import json
 import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that takes the place of `path` only if the block succeeds."""
+def writable(path: Path) -> Path:
+    """`path` with its links followed, once it is known that a file can be put there."""
     path = path.resolve()
     if path.exists() and not path.is_file():
         raise ValueError(f"Cannot write {path}: it is not a regular file.")
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+    return path
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `path` only if the block succeeds."""
+    path = writable(path)
     temporary = path.with_name(f".{path.name}.partial")
     try:
         yield temporary
@@ -28,16 +36,45 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def read_json_text(path: Path) -> str:
-    """The text of a JSON or JSON Lines file, decompressed if its name ends in `.gz`."""
-    data = path.read_bytes()
+def lock(handle: int, if_taken: str) -> None:
+    """Hold an open file or folder until it is closed, or raise a `ValueError` saying `if_taken`."""
     try:
-        data = gzip.decompress(data) if path.suffix.lower() == ".gz" else data
-        return data.decode(json.detect_encoding(data))
-    except (OSError, EOFError, zlib.error) as error:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise ValueError(if_taken) from None
+
+
+@contextlib.contextmanager
+def locked_folder(folder: Path, if_taken: str) -> Iterator[None]:
+    """Make `folder` if need be, and keep other processes that ask likewise out of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        lock(handle, if_taken)
+        yield
+    finally:
+        os.close(handle)
+
+
+@contextlib.contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Open UTF-8 or UTF-16 text with its line ends untouched, through gzip if it ends in `.gz`."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as data:
+            yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), newline="")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+        near = error.object[max(0, error.start - 20) : error.end + 20]
+        raise ValueError(
+            f"{path} is not {error.encoding.upper()}, or is cut short, at {near!r}. "
+            "Save it in the UTF-8 encoding."
+        ) from None
+
+
+def read_json_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
 
 
 def parse_json(text: str, where: object) -> Any:

@@ -33,7 +33,7 @@ class Batches:
             rather than a whole passage. Its word vectors find the hard negatives.
 
     Example:
-        model.fit(Batches(read_squad("train.json"), zoo.tokenizer(), model=model).dataset())
+        model.fit(Batches(load_examples("train.json"), zoo.tokenizer(), model=model).dataset())
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class Batches:
         stripped = np.random.default_rng(seed).random(len(examples)) < unpunctuated
         pairs = zip(examples, stripped, strict=True)
         examples = [articles.unpunctuated(e) if strip else e for e, strip in pairs]
-        self._rows = Rows(examples, tokenizer, model)
+        self.rows = Rows(examples, tokenizer, model)
         self._epochs: list[list[np.ndarray]] = []
 
     @classmethod
@@ -83,13 +83,17 @@ class Batches:
         # There is nothing to tune, and an epoch's end can wait a minute for the tuner's thread.
         options = tf.data.Options()
         options.autotune.enabled = False
+        # Every worker makes every batch, and takes its own rows of it.
+        options.experimental_distribute.auto_shard_policy = (
+            tf.data.experimental.AutoShardPolicy.DATA
+        )
         return steps.map(lambda step: self._load(rows[step])).prefetch(4).with_options(options)
 
     def _plan_epoch(self, random: np.random.Generator) -> Iterator[np.ndarray]:
-        rows = random.permutation(self._rows.draw(random, *self._shares))
+        rows = random.permutation(self.rows.draw(random, *self._shares))
         keys = [(rows[:, 2] - rows[:, 1] - 1) // BUCKET_WIDTH]
         if self._sliced:  # a transformer pays as much for a question's padding
-            keys.insert(0, self._rows.question_ids.row_lengths().numpy()[rows[:, 0]] // 2)
+            keys.insert(0, self.rows.question_ids.row_lengths().numpy()[rows[:, 0]] // 2)
         rows = rows[np.lexsort(keys)]
         full = len(rows) // self.batch_size
         # The short batch comes last: Keras needs a first batch that replicas share evenly.
@@ -100,8 +104,8 @@ class Batches:
     def _load(self, rows: tf.Tensor) -> tuple[dict[str, Any], dict[str, Any], tf.Tensor]:
         question, begin, end, start, last = tf.unstack(rows, 5, axis=1)
         inputs = {
-            "question_ids": _padded(tf.gather(self._rows.question_ids, question)),
-            "context_ids": _padded(tf.gather(self._rows.ids, tf.ragged.range(begin, end))),
+            "question_ids": _padded(tf.gather(self.rows.question_ids, question)),
+            "context_ids": _padded(tf.gather(self.rows.ids, tf.ragged.range(begin, end))),
         }
         size = tf.shape(rows)[0]
         weights = tf.fill([size], 1 / tf.cast(size, tf.float32))

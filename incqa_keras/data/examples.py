@@ -1,14 +1,11 @@
 """A labelled question, and the split that keeps documents apart."""
 
 import dataclasses
-import logging
 import random
 from collections import Counter
 from collections.abc import Sequence
 
-from incqa_keras.questions import lone_surrogate
-
-_log = logging.getLogger(__name__)
+MOST_HELD_OUT = 3000  # questions; more would only cost time
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +16,8 @@ class Example:
         answers: The accepted texts; empty if the passage has no answer.
         start: Where the first answer stands in `context`, in code points; -1 if nowhere.
         document: What the passage is part of. No document is on both sides of a split.
+        fault, repair: Why it cannot be trained on, and what the loader changed.
+        labelled: False if nothing is known of its answer.
     """
 
     id: str
@@ -27,22 +26,9 @@ class Example:
     answers: tuple[str, ...] = ()
     start: int = -1
     document: str = ""
-
-
-def usable_for_training(examples: Sequence[Example]) -> list[Example]:
-    """The examples that can be trained on. The others are reported by id, with the cause."""
-    usable, rejected = [], []
-    for example in examples:
-        if fault := _fault(example):
-            rejected.append(f"{example.id} ({fault})")
-        else:
-            usable.append(example)
-    listing = ", ".join(rejected[:20]) + (", ..." if len(rejected) > 20 else "")
-    if not usable:
-        raise ValueError(f"No question can be trained on: {listing or 'there are none'}.")
-    if rejected:
-        _log.warning("Left out %d of %d questions: %s.", len(rejected), len(examples), listing)
-    return usable
+    fault: str = ""
+    repair: str = ""
+    labelled: bool = True
 
 
 def sample(examples: Sequence[Example], count: int) -> list[Example]:
@@ -59,7 +45,7 @@ def split_by_document(
 
     Where whole documents are too large for that, passages are held out instead.
     """
-    wanted = share * len(examples)
+    wanted = min(share * len(examples), MOST_HELD_OUT)
     groups = [example.document or example.context for example in examples]
     held = _choose_groups(groups, wanted, seed)
     if sum(group in held for group in groups) < wanted / 2:
@@ -82,15 +68,3 @@ def _choose_groups(groups: list[str], wanted: float, seed: int) -> set[str]:
             held.add(group)
             count += sizes[group]
     return held
-
-
-def _fault(example: Example) -> str:
-    if not example.question.strip():
-        return "empty question"
-    if lone_surrogate(example.question + example.context) is not None:
-        return "a lone surrogate is not valid Unicode"
-    if example.answers and example.start < 0:
-        return "the answer is not in its passage"
-    if example.answers and not any(c.isprintable() for c in "".join(example.answers[0].split())):
-        return "empty answer"
-    return ""

@@ -2,21 +2,70 @@
 
 import dataclasses
 import gzip
+import hashlib
 import io
+import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from incqa_keras.answer import Answer
-from incqa_keras.files import parse_json, read_json_text, replacing
+from incqa_keras.data.examples import Example
+from incqa_keras.files import lock, parse_json, read_json_text, replacing, writable
+
+_DIGEST = 16  # characters
 
 
-def write_predictions(path: Path, answers: Iterable[tuple[str, Answer]]) -> None:
-    """Write one JSON line per `(id, answer)`. A failure leaves an earlier file as it was."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with replacing(path) as temporary, opener(temporary, "wt", encoding="utf-8") as file:
-        for name, answer in answers:
-            file.write(json.dumps({"id": name, **dataclasses.asdict(answer)}) + "\n")
+def write_predictions(
+    path: Path,
+    examples: Iterable[Example],
+    answer: Callable[[Iterator[Example]], Iterable[Answer]],
+    reader_id: str,
+) -> tuple[int, int]:
+    """Write one JSON line per example, and return how many there were and how many resumed.
+
+    Answers gather in a hidden journal, and `path` is replaced only once all are there. A
+    later call takes over the journal's answers for as long as they are of the same
+    questions and `reader_id`.
+    """
+
+    def digest(e: Example) -> bytes:
+        facts = json.dumps([reader_id, e.id, e.question, e.context, e.fault])
+        return hashlib.sha256(facts.encode()).hexdigest()[:_DIGEST].encode()
+
+    remaining, resumed = iter(examples), 0
+    first = list(itertools.islice(remaining, 1))  # a bad file fails before anything is written
+    remaining = itertools.chain(first, remaining)
+    journal_path = writable(path).with_name(f".{path.name}.journal")
+    with journal_path.open("a+b") as journal:
+        lock(journal.fileno(), f"Another process is writing {path}.")
+        journal.seek(0)
+        for example in remaining:
+            line = journal.readline()
+            if not (line.startswith(digest(example)) and line.endswith(b"\n")):
+                journal.seek(-len(line), io.SEEK_CUR)
+                remaining = itertools.chain([example], remaining)
+                break
+            resumed += 1
+        journal.truncate()
+
+        count, (asked, named) = resumed, itertools.tee(remaining)
+        try:
+            for found, example in zip(answer(asked), named, strict=True):
+                fields = json.dumps({"id": example.id, **dataclasses.asdict(found)})
+                journal.write(digest(example) + fields.encode() + b"\n")
+                journal.flush()
+                count += 1
+        finally:
+            if not count:
+                journal_path.unlink()
+
+        journal.seek(0)
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        with replacing(path) as temporary, opener(temporary, "wb") as file:
+            file.writelines(line[_DIGEST:] for line in journal)
+        journal_path.unlink(missing_ok=True)
+    return count, resumed
 
 
 def read_predictions(path: Path) -> dict[str, str]:

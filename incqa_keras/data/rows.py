@@ -10,10 +10,17 @@ from incqa_keras.models import SpanModel
 from incqa_keras.text import Tokenizer, slicer
 from incqa_keras.text.relevancy import Relevancy
 
+LONGEST_PASSAGE = 1024  # tokens; a longer one is cut at sentence ends, for any model
 FROM_OWN_PASSAGE = 0.9  # of the plain negatives, where passages are cut into slices
 HARDEST = 3  # a hard negative is one of this many most relevant pieces
 NEIGHBOURS = 128  # passages of one document among which negatives are sought
 _SCORES_AT_ONCE = 250_000  # questions times tokens
+
+_cut = tf.function(
+    lambda breaks, size, carry: slicer.cut(breaks, size, carry),
+    [tf.RaggedTensorSpec([None, None], tf.int32), *[tf.TensorSpec([None], tf.int32)] * 2],
+    autograph=False,
+)
 
 
 class Rows:
@@ -53,6 +60,11 @@ class Rows:
             for first in range(0, len(passages), NEIGHBOURS)
         ]
 
+    @property
+    def answer_lengths(self) -> np.ndarray:
+        """In tokens, for the questions that have an answer."""
+        return np.asarray(np.diff(self._spans[self._spans[:, 0] >= 0])[:, 0] + 1)
+
     def draw(self, random: np.random.Generator, negatives: float, hard: float) -> np.ndarray:
         """Rows of question, first and end position in `ids`, and answer start and end."""
         pieces = self._cut(random)
@@ -91,13 +103,11 @@ class Rows:
 
     def _cut(self, random: np.random.Generator) -> slicer.Slices:
         count, size = len(self._texts), self._slice_size
-        if size is None:
-            begins, ends = self._limits[:-1], self._limits[1:]
-            return slicer.Slices(np.arange(count), begins, begins, ends, ends)
-        sizes = random.integers(size - size // 4, size + 1, count, np.int32)
-        carried = random.integers(0, 2, count, np.int32) * (size // 4)
-        cut = tf.function(slicer.cut, autograph=False)
-        slices = cut(self._breaks, tf.constant(sizes), tf.constant(carried))
+        sizes, carried = np.full(count, LONGEST_PASSAGE, np.int32), np.zeros(count, np.int32)
+        if size:
+            sizes = random.integers(size - size // 4, size + 1, count, np.int32)
+            carried = random.integers(0, 2, count, np.int32) * (size // 4)
+        slices = _cut(self._breaks, tf.constant(sizes), tf.constant(carried))
         return slicer.Slices(*(column.numpy() for column in slices))
 
     def _rank(

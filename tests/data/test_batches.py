@@ -70,9 +70,19 @@ def test_a_transformer_gets_slices_with_and_without_the_answer(tokenizer, transf
     assert 10 < sum("." in text for text, answer in found if answer) < 40
 
 
+def test_a_long_document_is_cut_around_its_answer(tokenizer):
+    book = Example(
+        "", QUESTION, FILLER * 99 + FACT + FILLER * 99, ("boiler",), len(FILLER) * 99 + 29
+    )
+    ((text, answer),) = rows(tokenizer, Batches([book], tokenizer).dataset())
+    assert (answer, 900 < len(text.split()) <= 1024) == ("boiler", True)
+
+
 def test_hard_negatives_are_the_most_relevant_text_without_the_answer(tokenizer, transformer):
     decoys = [f"The spare key is not kept {where}." for where in ("here", "there", "outside")]
-    others = [Example("", "Why?", text, document="d") for text in [*FILLER.split("."), *decoys]]
+    others = [
+        Example("", "Why?", text, document="d") for text in [*FILLER.split(".")[:-1], *decoys]
+    ]
     asked = Example("", QUESTION, FACT, ("boiler room",), FACT.index("boiler"), "d")
     batches = Batches([asked] * 9 + others, tokenizer, model=transformer, hard_negatives=1)
     negatives = [text for text, answer in rows(tokenizer, batches.dataset()) if not answer]

@@ -1,0 +1,148 @@
+"""Checks a record and finds its answer in its passage, as people really label them."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from incqa_keras.data.examples import Example
+from incqa_keras.data.formats.records import Label, Record, text_of
+from incqa_keras.questions import lone_surrogate
+
+NEAR = 100  # characters around an occurrence that are compared with the question
+
+_UNSEEN = ("Cc", "Cf", "Co", "Mn", "Zs", "Zl", "Zp")  # Unicode categories
+_SENTENCE_END = re.compile(r"[.!?]\s")
+_ALIKE = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2013\u2014")
+
+
+def to_example(record: Record, name: str, labelled: bool) -> Example:
+    """The record as an example, which says what was repaired or why it cannot be used."""
+    question, context = text_of(record.question), text_of(record.context)
+    fault = record.fault or _text_fault(question, context)
+    question, context = question or "", context or ""
+    example = Example(
+        name, question, context, document=record.document, fault=fault, labelled=False
+    )
+    if not labelled:
+        return example
+    if record.labels is None:
+        return dataclasses.replace(example, fault=fault or record.unlabelled)
+
+    texts = [label.text.strip() for label in record.labels if label.text]
+    fault = fault or ("" if context.strip() else "its passage is empty")
+    for index, label in enumerate(record.labels):
+        if found := _locate(label, question, context):
+            start, text, repair = found
+            rest = (other for place, other in enumerate(record.labels) if place != index)
+            answers = (text, *filter(None, (_reference(other, context) for other in rest)))
+            return Example(name, question, context, answers, start, record.document, fault, repair)
+    if record.labels:
+        fault = fault or (
+            "its answer is not in its passage" if any(texts) else "its answer is empty"
+        )
+    has_labels = bool(texts or not record.labels)
+    return Example(
+        name, question, context, tuple(texts), -1, record.document, fault, "", has_labels
+    )
+
+
+def _text_fault(question: str | None, context: str | None) -> str:
+    if not question or not _visible(question):
+        return "it has no question"
+    if context is None:
+        return "it has no context"
+    if lone_surrogate(question) is not None or lone_surrogate(context) is not None:
+        return "a lone surrogate is not valid Unicode"
+    return ""
+
+
+def _reference(label: Label, context: str) -> str:
+    found = None if label.text else _locate(label, "", context)
+    return found[1] if found else (label.text or "").strip()
+
+
+def _locate(label: Label, question: str, context: str) -> tuple[int, str, str] | None:
+    """Where the answer starts, its text as the passage has it, and any repair."""
+    if label.text is None:
+        return _between_offsets(label, context)
+    text = label.text.strip()
+    if not _visible(text):
+        return None
+    given = None if label.start is None else label.start + label.text.index(text)
+    for start, repair in _readings(given, context) if given is not None else ():
+        if context.startswith(text, start):
+            return start, text, repair
+
+    repair = "offset found" if given is None else "offset moved to the nearest occurrence"
+    spans = _occurrences(re.escape(text), context)
+    if not spans:
+        forms = (_loose(unicodedata.normalize(form, text)) for form in ("NFC", "NFD"))
+        spans = _occurrences(f"(?i:{'|'.join(forms)})", context)
+        repair = "answer matched despite its case, spacing or quotes"
+    if not spans:
+        return None
+    spans = [span for span in spans if _whole_words(context, *span)] or spans
+    if given is None:  # the occurrence with the most of the question around it
+        asked = _words(question)
+        start, end = max(spans, key=lambda s: len(asked & _words(_sentence(context, *s))))
+    else:
+        start, end = min(spans, key=lambda span: abs(span[0] - given))
+    return start, context[start:end], repair
+
+
+def _between_offsets(label: Label, context: str) -> tuple[int, str, str] | None:
+    """A label without text: the first way of counting that gives it whole words."""
+    if label.start is None or label.end is None:
+        return None
+    both = zip(_readings(label.start, context), _readings(label.end, context), strict=True)
+    spans = [(s, e, repair) for (s, repair), (e, _) in both if e <= len(context)]
+    trimmed = (span for span in spans if (text := context[span[0] : span[1]]) == text.strip())
+    neat = [span for span in trimmed if _whole_words(context, *span[:2])]
+    for start, end, repair in neat or spans:
+        if _visible(text := context[start:end].strip()):
+            return context.index(text, start), text, repair
+    return None
+
+
+def _readings(offset: int, context: str) -> Iterator[tuple[int, str]]:
+    """What `offset` is in code points, for each way that a tool may have counted it."""
+    yield offset, ""
+    for unit, encoding, size in (("UTF-16 units", "utf-16-le", 2), ("bytes", "utf-8", 1)):
+        head = context.encode(encoding, "replace")
+        past = max(0, offset - len(head) // size)
+        yield len(head[: size * offset].decode(encoding, "ignore")) + past, f"offset counted {unit}"
+    for saved, counted in (("\r\n", "\n"), ("\n", "\r\n")):
+        ends = context.replace(saved, counted).count(counted, 0, offset) if saved in context else 0
+        yield offset + ends * (len(saved) - len(counted)), "offset counted line ends otherwise"
+
+
+def _occurrences(pattern: str, context: str) -> list[tuple[int, int]]:
+    return [match.span(1) for match in re.finditer(f"(?=({pattern}))", context)]
+
+
+def _loose(text: str) -> str:
+    def alike(character: str) -> str:
+        group = next((group for group in _ALIKE if character in group), character)
+        return f"[{re.escape(group)}]"
+
+    return r"\s+".join("".join(map(alike, word)) for word in text.split())
+
+
+def _whole_words(context: str, start: int, end: int) -> bool:
+    edges = (context[edge - 1 : edge + 1] for edge in (start, end) if 0 < edge < len(context))
+    return not any(edge.isalnum() for edge in edges)
+
+
+def _sentence(context: str, start: int, end: int) -> str:
+    before, after = context[max(0, start - NEAR) : start], context[end : end + NEAR]
+    return f"{_SENTENCE_END.split(before)[-1]} {_SENTENCE_END.split(after)[0]}"
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _visible(text: str) -> bool:
+    """Whether the tokenizer would keep any of it."""
+    return any(unicodedata.category(c) not in _UNSEEN and c != "\ufffd" for c in text)
