@@ -139,6 +139,7 @@ class Recipe(_Checked):
     hard_negatives: float = _number(0.0, 0, 1)
     unpunctuated: float = _number(0.0, 0, 1)
     evaluations: int = _number(6, 1, whole=True)
+    precision: str = _choice("float32", "mixed_float16", "mixed_bfloat16")
     held_out: float = _number(0.03, 0, 0.5)
     seed: int = _number(0, 0, 2**31 - 1, whole=True)
 

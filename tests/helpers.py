@@ -1,6 +1,7 @@
 """Small random models, and texts, that several test files share."""
 
 import dataclasses
+import json
 import subprocess
 import sys
 
@@ -8,10 +9,12 @@ import numpy as np
 import pytest
 
 import zoo
+from incqa_keras.data.toy import toy_examples
 from zoo import registry
 
 SLICE = 4
 RECURRENT = [name for name in zoo.names() if "cell" in registry.entry(name).options]
+TINY = {"layers": 1, "width": 32, "heads": 2, "inner_width": 32, "slice_size": 16}  # sliced_minilm
 
 QUESTION = "Where is the spare key kept?"
 FACT = "The spare key is kept in the boiler room. "
@@ -68,6 +71,24 @@ def sigmoid(x):
 
 def assert_close(actual, expected, tolerance=1e-4):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def toy_file(folder, count):
+    rows = (
+        {
+            "question": e.question,
+            "context": e.context,
+            "answer": e.answers[0],
+            "answer_start": e.start,
+        }
+        for e in toy_examples(count)
+    )
+    (folder / "toy.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return folder / "toy.jsonl"
+
+
+def set_arguments(settings):
+    return [f"--set={key}={value}" for key, value in settings.items()]
 
 
 def incqa(*arguments, **options):

@@ -18,13 +18,14 @@ import tensorflow as tf
 import zoo
 from incqa_keras.data.batches import Batches
 from incqa_keras.data.examples import Example, split_by_document
-from incqa_keras.data.squad import read_squad
+from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.metric import f1
 from incqa_keras.layers import DPSpanDecoder
 from incqa_keras.models import SpanModel
 from incqa_keras.options import Recipe
 from incqa_keras.text import Tokenizer
-from incqa_keras.training.step import default_strategy, make_optimizer, make_train_step
+from incqa_keras.training.step import make_optimizer, make_train_step
+from incqa_keras.training.workers import default_strategy
 from incqa_keras.weights import assign, values_of
 
 Trace = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -110,7 +111,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=50)
     arguments = parser.parse_args()
     recipe, tokenizer = Recipe(), zoo.tokenizer()
-    training, held_out = split_by_document(read_squad(arguments.train), recipe.held_out)
+    training, held_out = split_by_document(load_examples(arguments.train), recipe.held_out)
     batches = Batches(training, tokenizer, recipe.batch_size, recipe.negatives, seed=1)
 
     print("| Training | Rule | F1, all read | Tokens saved | F1 kept after other text |")

@@ -11,7 +11,7 @@ from pathlib import Path
 import zoo
 from incqa_keras import run_folder
 from incqa_keras.data.examples import split_by_document
-from incqa_keras.data.squad import read_squad
+from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.scoring import evaluate
 from incqa_keras.training.thresholds import fit_settings
 from incqa_keras.weights import read_arrays, write_arrays
@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--train", type=Path, required=True, help="the run's data")
     parser.add_argument("--dev", type=Path, required=True, help="SQuAD v1.1 dev")
     arguments = parser.parse_args()
-    config, examples = run_folder.read_config(arguments.run), read_squad(arguments.dev)
+    config, examples = run_folder.read_config(arguments.run), load_examples(arguments.dev)
     if not config.progress.get("finished"):
         parser.error(f"{arguments.run} is not finished")
 
@@ -36,7 +36,7 @@ def main() -> None:
     run_folder.write_vocabulary(preset, vocabulary)
     run_folder.write_config(preset, config)
 
-    reader, data = zoo.load(preset), read_squad(arguments.train)
+    reader, data = zoo.load(preset), load_examples(arguments.train)
     _, held_out = split_by_document(data, config.training["held_out"])
     reader.settings = fit_settings(reader, held_out)  # for the 8-bit weights
     scores = {

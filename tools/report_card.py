@@ -12,7 +12,7 @@ from typing import Any
 import zoo
 from incqa_keras.data.articles import as_articles
 from incqa_keras.data.examples import Example, sample
-from incqa_keras.data.squad import read_squad
+from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.metric import f1
 from incqa_keras.evaluation.scoring import answer_examples, evaluate
 from incqa_keras.reading import Reader
@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("--read-all", type=int, default=200, help="of those, also read whole")
     parser.add_argument("--unrelated", type=int, default=100, help="questions")
     arguments = parser.parse_args()
-    reader, dev = zoo.load(arguments.model), read_squad(arguments.dev)
+    reader, dev = zoo.load(arguments.model), load_examples(arguments.dev)
     own = reader.settings.min_score
 
     print(
@@ -83,7 +83,7 @@ def main() -> None:
     )
     print("|---" * 7 + "|")
     for path in arguments.other:
-        print_row(reader, path.name, sample(read_squad(path), arguments.paragraphs))
+        print_row(reader, path.name, sample(load_examples(path), arguments.paragraphs))
     if articles := sample(as_articles(dev), arguments.articles):
         print_row(reader, "Articles", articles)
         print_row(reader, "Articles, free to abstain", articles, min_score=own)

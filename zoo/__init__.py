@@ -6,7 +6,7 @@ Example:
 """
 
 from incqa_keras import Answer
-from zoo.factory import build, export, load, tokenizer, train
+from zoo.factory import build, export, hypermodel, load, tokenizer, train, tune
 from zoo.registry import names
 
-__all__ = ["Answer", "build", "export", "load", "names", "tokenizer", "train"]
+__all__ = ["Answer", "build", "export", "hypermodel", "load", "names", "tokenizer", "train", "tune"]

@@ -6,22 +6,22 @@ TensorFlow is imported only once the arguments have been checked, so mistakes fa
 import dataclasses
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from incqa_keras import run_folder
-from incqa_keras.data.examples import Example, usable_for_training
-from incqa_keras.data.squad import read_squad
+from incqa_keras.data.loading import Data, load_examples
 from incqa_keras.options import Recipe, check_number, refuse_unknown
 from incqa_keras.run_folder import RunConfig
 from zoo import registry
-from zoo.parts import read_folder, starting_point
+from zoo.parts import Parts, read_folder, starting_point
 
 if TYPE_CHECKING:
     from incqa_keras.models import SpanModel
     from incqa_keras.reading import Reader
     from incqa_keras.text import Tokenizer
+    from zoo.tuning import HyperModel
 
 Source = str | os.PathLike[str]
 
@@ -57,7 +57,7 @@ def tokenizer(model: Source = registry.DEFAULT_READER) -> "Tokenizer":
 
 def train(
     name: str,
-    data: Source | Sequence[Example],
+    data: Data,
     out: Source,
     pretrained: bool | Source = False,
     max_minutes: float = math.inf,
@@ -67,30 +67,85 @@ def train(
 
     Args:
         name: One of `zoo.names()`.
-        data: A SQuAD-format file, or examples.
+        data: A label file, a TFDS name, or examples; see docs/data.md.
         out: The run folder, which `zoo.load` takes.
         pretrained: Start from the shipped weights, or from those of this run folder.
         max_minutes: Pause after training for this long.
         **settings: Options of the model and settings of its `Recipe`.
     """
-    check_settings(name, settings)
     check_number("max_minutes", max_minutes, 0)
-    given = {key: settings.pop(key) for key in _RECIPE_KEYS if key in settings}
-    entry = registry.entry(name)
-    recipe = Recipe(**{**entry.recipe, **(entry.fine_tuning if pretrained else {}), **given})
-    if "backbone" in entry.options and not pretrained and "width" not in settings:
-        settings.setdefault("backbone", registry.BACKBONE)
-    start = starting_point(name, _weights_folder(name, pretrained), settings)
-    if not start.config.options.get("no_answer", True):  # it learns nothing from negatives
-        recipe = dataclasses.replace(recipe, negatives=0.0, hard_negatives=0.0)
-    examples = usable_for_training(
-        read_squad(data) if isinstance(data, str | os.PathLike) else data
-    )
+    start, recipe = prepare(name, pretrained, settings)
+    if os.environ.get("TF_CONFIG"):  # a cluster must form before anything else uses TensorFlow
+        from incqa_keras.training.workers import default_strategy
+
+        default_strategy()
+    examples = load_examples(data)
     from incqa_keras.training import fit
 
     return fit.train(
         start.model, start.tokenizer(), examples, Path(out), start.config, recipe, max_minutes
     )
+
+
+def hypermodel(
+    name: str,
+    pretrained: bool | Source = False,
+    space: Mapping[str, Sequence[Any]] | None = None,
+    read_cost: float = 0.0,
+    **fixed: Any,
+) -> "HyperModel":
+    """A `keras_tuner.HyperModel` for any stock tuner; see docs/tuning.md.
+
+    Args:
+        name: One of `zoo.names()`.
+        pretrained: Fine-tune the shipped weights, or those of this run folder.
+        space: Choices for any options or settings, beside or in place of the model's own.
+        read_cost: The F1 that the objective gives up for each 1% of the text read.
+        **fixed: Options and settings that are the same in every trial.
+    """
+    space = space or {}
+    check_settings(name, [*space, *fixed])
+    check_number("read_cost", read_cost, 0)
+    for key, values in space.items():
+        if key in fixed or not values or isinstance(values, str):
+            raise ValueError(f"{key} needs either one fixed value or a list of choices.")
+    for choice in [{}, *({key: value} for key, values in space.items() for value in values)]:
+        options, given = _split({**fixed, **choice})
+        registry.resolve_options(name, options)
+        registry.recipe(name, bool(pretrained), given)
+    _weights_folder(name, pretrained)
+    from zoo.tuning import HyperModel
+
+    return HyperModel(name, pretrained, space, read_cost, fixed)
+
+
+def tune(
+    name: str, data: Data, out: Source, trials: int = 10, **arguments: Any
+) -> list[dict[str, Any]]:
+    """Run or resume a random search in `out`, whose winner is the run folder `out/best`.
+
+    It returns each trial's scores and settings, best first. `arguments` are `hypermodel`'s.
+    """
+    check_number("trials", trials, 1, whole=True)
+    model = hypermodel(name, **arguments)
+    from zoo import tuning
+
+    return tuning.tune(model, load_examples(data), Path(out), trials)
+
+
+def prepare(
+    name: str, pretrained: bool | Source, settings: Mapping[str, Any]
+) -> tuple[Parts, Recipe]:
+    """What a training run starts from, and how it trains."""
+    check_settings(name, settings)
+    options, given = _split(settings)
+    recipe = registry.recipe(name, bool(pretrained), given)
+    if "backbone" in registry.entry(name).options and not pretrained and "width" not in options:
+        options.setdefault("backbone", registry.BACKBONE)
+    start = starting_point(name, _weights_folder(name, pretrained), options)
+    if not start.config.options.get("no_answer", True):  # it learns nothing from negatives
+        recipe = dataclasses.replace(recipe, negatives=0.0, hard_negatives=0.0)
+    return start, recipe
 
 
 def export(model: "Source | Reader", out: Source) -> Path:
@@ -129,3 +184,9 @@ def _weights_folder(name: str, pretrained: bool | Source) -> Path | None:
     if isinstance(pretrained, bool):
         return registry.preset(name) if pretrained else None
     return locate(pretrained)
+
+
+def _split(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The model's options, and the recipe's settings."""
+    options = {key: value for key, value in settings.items() if key not in _RECIPE_KEYS}
+    return options, {key: value for key, value in settings.items() if key in _RECIPE_KEYS}

@@ -1,16 +1,25 @@
 """The zoo's models: each is a name, a few defaults and the options that it takes."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from incqa_keras.options import RNN_NAMES, DocQAOptions, TransformerOptions, refuse_unknown
+from incqa_keras.options import RNN_NAMES, DocQAOptions, Recipe, TransformerOptions, refuse_unknown
 
 PRESETS = Path(__file__).parent / "presets"
 DEFAULT_READER = "sliced_step_transfer"
 WORD_VECTORS = "sliced_step_transfer"  # the preset whose word table untrained models get
 BACKBONE = "cross-encoder/ms-marco-MiniLM-L6-v2"  # what training a transformer starts from
+# For a few hundred labels. People's other passages often do answer the question, so only
+# a few serve as negatives.
+_FINE_TUNING = {
+    "epochs": 4,
+    "batch_size": 16,
+    "held_out": 0.15,
+    "evaluations": 2,
+    "hard_negatives": 0,
+}
 
 _MATCHING = {"question_relevancy": True, "word_attention": True}
 _INPUTS = ("word_vectors", "word_width", "relevancy", *_MATCHING)
@@ -28,6 +37,8 @@ class Entry:
         options: The arguments that a user may set.
         recipe: Its training settings, where they differ from `Recipe`'s.
         fine_tuning: What changes in those when training starts from trained weights.
+        search: The choices that tuning tries, beside the learning rate.
+        search_from_scratch: More of them, which trained weights would not fit.
     """
 
     summary: str
@@ -36,7 +47,13 @@ class Entry:
     family: type[DocQAOptions | TransformerOptions] = DocQAOptions
     recipe: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     fine_tuning: Mapping[str, Any] = dataclasses.field(
-        default_factory=lambda: {"learning_rate": 5e-4, "batch_size": 16}
+        default_factory=lambda: {"learning_rate": 5e-4}
+    )
+    search: Mapping[str, Sequence[Any]] = dataclasses.field(
+        default_factory=lambda: {"dropout": (0.1, 0.2, 0.3)}
+    )
+    search_from_scratch: Mapping[str, Sequence[Any]] = dataclasses.field(
+        default_factory=lambda: {"units": (100, 64, 128), "cell": ("gru", "lstm")}
     )
 
 
@@ -72,7 +89,9 @@ MODELS = {
             "hard_negatives": 0.3,
             "unpunctuated": 0.04,
         },
-        fine_tuning={"learning_rate": 5e-5, "batch_size": 16},
+        fine_tuning={"learning_rate": 1e-4},
+        search={"dropout": (0.0, 0.1), "slice_size": (128, 96, 192)},
+        search_from_scratch={},
     ),
 }
 
@@ -98,6 +117,12 @@ def preset(name: str) -> Path:
     if name not in shipped():
         raise ValueError(f"{name} has no shipped weights. These do: {', '.join(shipped())}.")
     return PRESETS / name
+
+
+def recipe(name: str, fine_tuning: bool, overrides: Mapping[str, Any]) -> Recipe:
+    """The model's training settings, checked, with `overrides` over them."""
+    changes = {**_FINE_TUNING, **entry(name).fine_tuning} if fine_tuning else {}
+    return Recipe(**{**entry(name).recipe, **changes, **overrides})
 
 
 def resolve_options(

@@ -25,16 +25,27 @@ def answer_examples(
 def evaluate(
     reader: Reader, examples: Sequence[Example], **options: Unpack[Options]
 ) -> dict[str, float]:
+    """`score_answers` for the reader's answers, with `options_for` these examples."""
+    options = options_for(examples, options)
+    answers = list(answer_examples(reader, examples, **options))
+    return score_answers(reader, examples, answers, forced=options.get("min_score") == 0)
+
+
+def options_for(examples: Sequence[Example], options: Options) -> Options:
+    """When every example has an answer the reader must give one, unless `min_score` is set."""
+    if options.get("min_score") is None and all(example.answers for example in examples):
+        return {**options, "min_score": 0}
+    return options
+
+
+def score_answers(
+    reader: Reader, examples: Sequence[Example], answers: Sequence[Answer], forced: bool
+) -> dict[str, float]:
     """`exact_match`, `f1`, `tokens_read` and `abstained`, from 0 to 100, and how many `failed`.
 
-    `tokens_read` is pooled over all passages, and reckoned from the characters read. When
-    every example has an answer the reader must give one, unless `min_score` says otherwise.
-    Forced answers also get their `calibration_error`.
+    `tokens_read` is pooled over all passages, and reckoned from the characters read.
+    `forced` answers also get their `calibration_error`.
     """
-    if options.get("min_score") is None and all(example.answers for example in examples):
-        options["min_score"] = 0
-    answers = list(answer_examples(reader, examples, **options))
-
     read = [(e.context, a) for e, a in zip(examples, answers, strict=True) if not a.error]
     contexts = list(dict.fromkeys(context for context, _ in read))
     starts = dict(
@@ -47,7 +58,7 @@ def evaluate(
         "abstained": 100 * sum(not answer.text for _, answer in read) / len(examples),
         "failed": len(examples) - len(read),
     }
-    if options.get("min_score") == 0:
+    if forced:
         overlaps = np.array([f1(a.text, e.answers) for a, e in zip(answers, examples, strict=True)])
         chances = np.array([answer.score for answer in answers])
         scores["calibration_error"] = calibration_error(chances, overlaps >= RIGHT)

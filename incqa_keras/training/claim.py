@@ -1,15 +1,15 @@
 """Keeps a training run from overwriting anything but its own earlier self."""
 
 import contextlib
-import fcntl
 import hashlib
 import json
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from incqa_keras import run_folder
 from incqa_keras.data.examples import Example
+from incqa_keras.files import locked_folder
 from incqa_keras.run_folder import RunConfig
 
 
@@ -22,40 +22,34 @@ def fingerprint(examples: Sequence[Example]) -> str:
 
 
 @contextlib.contextmanager
-def claim(folder: Path, config: RunConfig) -> Iterator[RunConfig]:
-    """Lock `folder` for this run, and yield its stored config, or `config` if it is new.
+def claim(folder: Path, config: RunConfig, chief: bool = True) -> Iterator[RunConfig]:
+    """Yield this run's stored config, or `config` if it is new. The chief also locks `folder`.
 
     Raises:
         ValueError: The folder holds another run or other files, or is being trained in.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ValueError(f"Another process is training in {folder}.") from None
-        if (folder / run_folder.CONFIG).exists():
+    taken = f"Another process is training in {folder}."
+    with locked_folder(folder, taken) if chief else contextlib.nullcontext():
+        # A run that failed before it saved anything has nothing to lose.
+        if any((folder / name).exists() for name in (run_folder.CHECKPOINT, run_folder.WEIGHTS)):
             stored = run_folder.read_config(folder)
-            # A run that failed before it saved anything has nothing to lose.
-            if any(
-                (folder / name).exists() for name in (run_folder.CHECKPOINT, run_folder.WEIGHTS)
-            ):
-                _refuse_differences(folder, stored, config)
-                config = stored
-        elif any(not path.name.startswith(".") for path in folder.iterdir()):
+            old, new = (
+                json.loads(json.dumps({"model": c.model, **c.training, **c.options}))
+                for c in (stored, config)
+            )
+            if changed := differences(old, new):
+                raise ValueError(
+                    f"{folder} holds a different run ({changed}). Train into another folder."
+                )
+            config = stored
+        elif (folder / run_folder.CONFIG).exists():
+            run_folder.read_config(folder)  # refuses another program's
+        elif chief and any(not path.name.startswith(".") for path in folder.iterdir()):
             raise ValueError(f"{folder} holds other files. Train into a new or empty folder.")
         yield config
-    finally:
-        os.close(handle)
 
 
-def _refuse_differences(folder: Path, stored: RunConfig, wanted: RunConfig) -> None:
-    old, new = (
-        json.loads(json.dumps({"model": config.model, **config.training, **config.options}))
-        for config in (stored, wanted)
-    )
-    # A setting that the stored run lacks is newer than the run.
-    if changed := [key for key in old if old[key] != new.get(key)]:
-        what = "; ".join(f"{key} was {old.get(key)}, now {new.get(key)}" for key in changed[:3])
-        raise ValueError(f"{folder} holds a different run ({what}). Train into another folder.")
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """The first few settings that changed. One that `old` lacks is newer than it, and is none."""
+    changed = [key for key in old if old[key] != new.get(key)]
+    return "; ".join(f"{key} was {old[key]}, now {new.get(key)}" for key in changed[:3])

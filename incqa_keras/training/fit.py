@@ -1,14 +1,18 @@
 """The trainer: a loop of its own, because Keras cannot resume `fit` at a place in the data."""
 
+import contextlib
 import dataclasses
 import hashlib
+import json
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
@@ -23,13 +27,21 @@ from incqa_keras.run_folder import RunConfig
 from incqa_keras.text import Tokenizer
 from incqa_keras.training.checkpoint import Checkpoint
 from incqa_keras.training.claim import claim, fingerprint
-from incqa_keras.training.step import default_strategy, make_optimizer, make_train_step
-from incqa_keras.training.thresholds import fit_settings
+from incqa_keras.training.step import make_optimizer, make_train_step
+from incqa_keras.training.thresholds import fit_settings, fit_span_limit
+from incqa_keras.training.workers import Workers, default_strategy
 from incqa_keras.weights import assign, values_of, write_arrays
 
 SECONDS_BETWEEN_CHECKPOINTS = 30
+WORTH_COMPILING = 300  # held-out questions
+BEFORE = "held_out_before"  # the starting weights' scores, when they were trained
 
+_LOST_WORKER = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
 _log = logging.getLogger(__name__)
+
+
+class DivergedError(ValueError):
+    """The loss is no longer a number."""
 
 
 def train(
@@ -41,6 +53,7 @@ def train(
     recipe: Recipe,
     max_minutes: float = math.inf,
     strategy: tf.distribute.Strategy | None = None,
+    fit_thresholds: bool = True,
 ) -> RunConfig:
     """Train into a run folder, or resume the same run there, and return its config.
 
@@ -53,19 +66,29 @@ def train(
         recipe: How to train.
         max_minutes: Pause after training for this long. The folder can then be loaded,
             and the same call goes on from there.
-        strategy: By default, mirrored over all visible GPUs, or the CPU if there is none.
+        strategy: By default, mirrored over `TF_CONFIG`'s cluster, all GPUs, or the CPU.
+        fit_thresholds: False leaves those of `config`, which saves time.
     """
     identity = {**config.training, **dataclasses.asdict(recipe), "data": fingerprint(examples)}
-    with claim(folder, dataclasses.replace(config, training=identity)) as stored:
+    strategy = strategy or default_strategy()
+    workers = Workers(strategy)
+    with claim(folder, dataclasses.replace(config, training=identity), workers.chief) as stored:
         if stored.progress.get("finished"):
             _log.info("%s is already finished.", folder)
             return stored
         config = dataclasses.replace(stored, reading=config.reading)
-        run = _Run(
-            build, tokenizer, examples, folder, config, recipe, strategy or default_strategy()
-        )
-        run.train(60 * max_minutes)
-        return run.conclude()
+        try:
+            run = _Run(build, tokenizer, examples, folder, config, recipe, workers)
+            run.train(60 * max_minutes)
+            config = run.conclude(fit_thresholds) if workers.chief else run.config
+            workers.share(0)  # a worker that left now would take the chief down
+        except _LOST_WORKER as error:
+            if not workers.several:
+                raise
+            raise OSError(
+                f"Lost a worker ({type(error).__name__}). The same command on all of them resumes."
+            ) from None
+        return config
 
 
 class _Run:
@@ -77,82 +100,105 @@ class _Run:
         folder: Path,
         config: RunConfig,
         recipe: Recipe,
-        strategy: tf.distribute.Strategy,
+        workers: Workers,
     ) -> None:
-        self.folder, self.config, self.recipe, self.strategy = folder, config, recipe, strategy
+        self.folder, self.config, self.recipe, self.workers = folder, config, recipe, workers
         # The split ignores the seed, so a run that starts from another holds out the same text.
         training, self.held_out = split_by_document(examples, recipe.held_out)
         keras.utils.set_random_seed(recipe.seed)
-        with strategy.scope():
+        with workers.strategy.scope(), _precision(recipe.precision):
             self.model = build()
-        self.batches = Batches.for_recipe(training, tokenizer, self.model, recipe)
+        # Reading is always in float32, so mixed precision needs a second copy of the layers.
+        model = self.model
+        if recipe.precision != "float32":
+            model = build()
+            assign(model.weights, values_of(self.model.weights))
+        self.batches = Batches.for_recipe(training, tokenizer, model, recipe)
         self.steps = len(self.batches.dataset(recipe.epochs))
-        self.scored: dict[str, dict[str, float]] = {}
-        with strategy.scope():
+        with workers.strategy.scope():
             optimizer = make_optimizer(self.model, recipe, self.steps)
-        self.reader = Reader(self.model, tokenizer, config.reading)
+        settings = fit_span_limit(config.reading, self.batches.rows.answer_lengths, model)
+        self.reader = Reader(model, tokenizer, settings)
+        self.reader.xla &= len(self.held_out) >= WORTH_COMPILING
+        self.scored: dict[str, dict[str, float]] = {}
         self.checkpoint = Checkpoint(folder / run_folder.CHECKPOINT, self.model, optimizer)
-        if self.checkpoint.path.exists():
+        if resuming := self.checkpoint.path.exists():
             self.checkpoint.restore()
             _log.info("Resuming at step %d of %d.", self.checkpoint.step, self.steps)
-        else:
-            run_folder.write_config(folder, config)
-            run_folder.write_vocabulary(folder, tokenizer.vocabulary)
-        _log.info(
-            "Training on %d questions, with %d held out, on %s.",
-            len(training),
-            len(self.held_out),
-            ", ".join(d.rpartition("device:")[2] for d in strategy.extended.worker_devices),
+        place = json.dumps([config.training, config.options, self.checkpoint.step], sort_keys=True)
+        if len(set(workers.share(zlib.crc32(place.encode())))) > 1:
+            raise ValueError(
+                "All workers need the same data and settings, and one shared run folder."
+            )
+        devices = (
+            name.rpartition("device:")[2] for name in workers.strategy.extended.worker_devices
         )
+        message = "Training on %d questions, with %d held out, on %s."
+        _log.info(message, len(training), len(self.held_out), ", ".join(devices))
+        if workers.chief and not resuming:
+            before = self._score() if config.training.get("pretrained") else {}
+            _log_scores("Before training", before)
+            self.config = dataclasses.replace(config, scores={BEFORE: before} if before else {})
+            run_folder.write_config(folder, self.config)
+            run_folder.write_vocabulary(folder, tokenizer.vocabulary)
 
     def train(self, seconds: float) -> None:
         """Train to the last step, or until `seconds` have passed."""
-        checkpoint, first = self.checkpoint, self.checkpoint.step
+        checkpoint, first, workers = self.checkpoint, self.checkpoint.step, self.workers
         dataset = self.batches.dataset(self.recipe.epochs, skip=first)
-        dataset = self.strategy.experimental_distribute_dataset(dataset)
+        dataset = workers.strategy.experimental_distribute_dataset(dataset)
         train_step = make_train_step(
             self.model,
             checkpoint.optimizer,
-            self.strategy,
+            workers.strategy,
             self.recipe.clip_norm,
             dataset.element_spec,
         )
         count = min(self.recipe.evaluations, self.steps)
         evaluations = {math.ceil(self.steps * (i + 1) / count) for i in range(count)}
-        logs = tf.summary.create_file_writer(str(self.folder / "logs"))
+        logs = tf.summary.create_noop_writer()
+        if workers.chief:
+            logs = tf.summary.create_file_writer(str(self.folder / "logs"))
         began = saved = time.monotonic()
         earlier = checkpoint.seconds
         bar = tqdm(total=self.steps, initial=first, unit="step", disable=None)
         with logs.as_default(), bar:
-            for step, batch in enumerate(dataset, first + 1):
+            for step, batch in zip(range(first + 1, self.steps + 1), dataset, strict=False):
                 loss = float(train_step(batch))
                 if not math.isfinite(loss):
-                    raise ValueError(f"The loss is {loss} at step {step}. Lower learning_rate.")
+                    raise DivergedError(f"The loss is {loss} at step {step}. Lower learning_rate.")
                 tf.summary.scalar("train/loss", loss, step)
                 bar.set_postfix(loss=f"{loss:.2f}", refresh=False)
                 bar.update()
-                if step in evaluations:
+                if step in evaluations and workers.chief:
                     self._keep_if_best(step)
                 now = time.monotonic()
                 checkpoint.seconds = earlier + now - began
-                out_of_time = now - began >= seconds
-                if out_of_time or step in evaluations or now - saved > SECONDS_BETWEEN_CHECKPOINTS:
+                out_of_time = seconds < math.inf and workers.share(int(now - began >= seconds))[0]
+                due = (
+                    out_of_time or step in evaluations or now - saved > SECONDS_BETWEEN_CHECKPOINTS
+                )
+                if due and workers.chief:
                     checkpoint.save()
                     logs.flush()
                     saved = now
                 if out_of_time:
                     break
         logs.close()
+        progress = {"step": checkpoint.step, "steps": self.steps}
+        self.config = dataclasses.replace(self.config, progress=progress)
 
-    def conclude(self) -> RunConfig:
+    def conclude(self, fit_thresholds: bool) -> RunConfig:
         """Fit thresholds for the best weights and store both."""
         checkpoint = self.checkpoint
         finished = checkpoint.step == self.steps
         # A pause may offer its latest weights, but must not change how the run ends.
         if finished or self._score().get("f1", 0) < checkpoint.best_f1:
             assign(self.model.trainable_weights, checkpoint.best_weights)
-        self.reader.settings = fit_settings(self.reader, self.held_out)
-        self._store(self._score(), finished)
+        scores = self._score()
+        if fit_thresholds:
+            self.reader.settings = fit_settings(self.reader, self.held_out)
+        self._store(scores, finished)
         if finished:
             checkpoint.path.unlink()
         else:
@@ -165,10 +211,7 @@ class _Run:
         scores = self._score()
         for name, value in scores.items():
             tf.summary.scalar(f"held_out/{name}", value, step)
-        if scores:
-            with tqdm.external_write_mode():
-                message = "Step %d of %d: held-out exact match %.1f, F1 %.1f."
-                _log.info(message, step, self.steps, scores["exact_match"], scores["f1"])
+        _log_scores(f"Step {step} of {self.steps}", scores)
         if scores.get("f1", 0) >= self.checkpoint.best_f1:
             self.checkpoint.best_f1 = scores.get("f1", 0)
             self.checkpoint.best_weights = values_of(self.model.trainable_weights)
@@ -178,8 +221,10 @@ class _Run:
         """Held-out scores when reading everything; empty if nothing is held out."""
         if not self.held_out:
             return {}
-        weights = b"".join(weight.numpy().tobytes() for weight in self.model.trainable_weights)
-        key = hashlib.sha256(weights).hexdigest()  # the best weights come up again at the end
+        weights = values_of(self.model.trainable_weights)
+        assign(self.reader.model.trainable_weights, weights)
+        # The best weights come up again at the end.
+        key = hashlib.sha256(b"".join(map(np.ndarray.tobytes, weights.values()))).hexdigest()
         if key not in self.scored:
             scores = evaluate(self.reader, self.held_out, read_all=True)
             self.scored[key] = {name: scores[name] for name in ("exact_match", "f1")}
@@ -196,7 +241,24 @@ class _Run:
             self.config,
             reading=self.reader.settings,
             progress=progress,
-            scores={"held_out": scores} if scores else {},
+            scores={**self.config.scores, "held_out": scores} if scores else {},
         )
         write_arrays(self.folder / run_folder.WEIGHTS, values_of(self.model.weights))
         run_folder.write_config(self.folder, self.config)
+
+
+def _log_scores(when: str, scores: dict[str, float]) -> None:
+    if scores:
+        with tqdm.external_write_mode():
+            message = "%s: held-out exact match %.1f, F1 %.1f."
+            _log.info(message, when, scores["exact_match"], scores["f1"])
+
+
+@contextlib.contextmanager
+def _precision(policy: str) -> Iterator[None]:
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)

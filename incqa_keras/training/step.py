@@ -1,6 +1,5 @@
 """One weight update, the same on any number of replicas."""
 
-import functools
 from typing import Any
 
 import keras
@@ -10,13 +9,7 @@ from incqa_keras.models import SpanModel
 from incqa_keras.options import Recipe
 
 WARM_UP = 0.02  # of all steps
-
-
-@functools.cache  # two mirrored strategies in one process collide in their all-reduces
-def default_strategy() -> tf.distribute.Strategy:
-    """A `MirroredStrategy` over all visible GPUs, or over the CPU when there is none."""
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return tf.distribute.MirroredStrategy([device.name for device in devices])
+FLOAT16_LOSS_SCALE = 128.0  # keeps small gradients from rounding to zero
 
 
 def make_optimizer(model: SpanModel, recipe: Recipe, steps: int) -> keras.Optimizer:
@@ -34,6 +27,7 @@ def make_train_step(
     element_spec: Any,
 ) -> tf.types.experimental.PolymorphicFunction:
     """A graph that updates the weights on one distributed batch and returns its mean loss."""
+    scale = FLOAT16_LOSS_SCALE if model.compute_dtype == "float16" else 1.0
 
     def on_replica(inputs: Any, labels: Any, weights: tf.Tensor) -> tf.Tensor:
         # cuDNN refuses an empty batch, which a replica gets when rows run short.
@@ -43,11 +37,13 @@ def make_train_step(
         weights = tf.pad(weights, [[0, filler]])
         with tf.GradientTape() as tape:
             loss = model.compute_loss(inputs, labels, model(inputs, training=True), weights)
-        gradients = tape.gradient(loss, model.trainable_variables)
+        gradients = tape.gradient(loss, model.trainable_variables, tf.constant(scale))
         # Clip the whole batch's gradient. The optimizer then sums over replicas again.
         gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
-        gradients, _ = tf.clip_by_global_norm(gradients, clip_norm)
-        shares = [gradient / strategy.num_replicas_in_sync for gradient in gradients]
+        gradients, norm = tf.clip_by_global_norm(gradients, scale * clip_norm)
+        if scale != 1:  # a batch that overflows is left out
+            gradients = [tf.where(tf.math.is_finite(norm), part, 0.0) for part in gradients]
+        shares = [gradient / (scale * strategy.num_replicas_in_sync) for gradient in gradients]
         optimizer.apply(shares, model.trainable_variables)
         return loss
 

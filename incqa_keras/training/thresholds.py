@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,18 +12,19 @@ from incqa_keras.data.articles import as_articles
 from incqa_keras.data.examples import Example, sample
 from incqa_keras.evaluation.calibration import RIGHT, fit_logistic, sigmoid
 from incqa_keras.evaluation.metric import f1, words
-from incqa_keras.evaluation.scoring import answer_examples
+from incqa_keras.evaluation.readings import NEVER_STOP, Readings
+from incqa_keras.models import SpanModel
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
 from incqa_keras.reading.strategy import length_measure
 
-FEWEST_EXAMPLES = 200  # with fewer, a fit is mostly noise
+FEWEST_TO_CALIBRATE, FEWEST_TO_STOP = 40, 200  # answerable questions; fewer give mostly noise
+SPANS_COVERED = 0.99  # of the training answers
 ARTICLES, STREAMS = 500, 300  # questions that are also asked of their whole document
 F1_LOST_TO_STOPPING = 0.005
 F1_LOST_ON_STREAMS = 0.01
 F1_LOST_TO_ABSTAINING = 0.002
 WITHHELD = 0.05  # of answerable questions, where there are no others to learn from
-NEVER_STOP = 1e9
 STOP_THRESHOLDS = (
     0.7,
     0.8,
@@ -40,15 +42,33 @@ STOP_THRESHOLDS = (
     NEVER_STOP,
 )
 
+_log = logging.getLogger(__name__)
+
+
+def fit_span_limit(
+    settings: ReadingSettings, lengths: np.ndarray, model: SpanModel
+) -> ReadingSettings:
+    """`settings` with room for answers of these lengths. Long ones end the length penalty."""
+    limit = int(np.quantile(lengths, SPANS_COVERED, method="higher")) if len(lengths) else 0
+    if model.independent_slices and model.slice_size:
+        limit = min(limit, model.slice_size)
+    if limit > settings.max_span:
+        settings = dataclasses.replace(settings, max_span=limit, length_penalty=0)
+    if longer := np.count_nonzero(lengths > settings.max_span):
+        message = "Answers will have up to %d word pieces; %d in the training data are longer."
+        _log.info(message, settings.max_span, longer)
+    return settings
+
 
 def fit_settings(reader: Reader, examples: Sequence[Example]) -> ReadingSettings:
     """The settings that suit `examples`, or the reader's own if there are too few."""
-    own = reader.settings
-    if sum(bool(example.answers) for example in examples) < FEWEST_EXAMPLES:
+    own, answerable = reader.settings, sum(bool(example.answers) for example in examples)
+    if answerable < FEWEST_TO_CALIBRATE:
+        _log.info("Too few questions are held out to fit the scores' calibration and thresholds.")
         return own
     reader.settings = ReadingSettings(own.max_span, own.length_penalty)  # scores come raw
     try:
-        return _fit(reader, examples)
+        return _fit(reader, examples, own, answerable)
     finally:
         reader.settings = own
 
@@ -61,22 +81,26 @@ def fit_min_score(scores: np.ndarray, overlaps: np.ndarray, unanswerable: np.nda
     return float(scores[order][totals >= (1 - F1_LOST_TO_ABSTAINING) * totals.max()][-1])
 
 
-def _fit(reader: Reader, examples: Sequence[Example]) -> ReadingSettings:
+def _fit(
+    reader: Reader, examples: Sequence[Example], own: ReadingSettings, answerable: int
+) -> ReadingSettings:
     ranks = reader.model.independent_slices
     pairs = zip(as_articles(examples), examples, strict=True)
     longer = [
         a for a, e in pairs if reader.model.fixed_state and a.answers and a.context != e.context
     ]
     longer = sample(longer, ARTICLES)
-    passages, articles = _Readings(reader, examples), _Readings(reader, longer)
+    passages, articles = Readings(reader, examples), Readings(reader, longer)
 
-    threshold, on_streams = NEVER_STOP, None
-    if "stop_confidence" in reader.model.output:
-        threshold = passages.lowest_threshold(F1_LOST_TO_STOPPING, STOP_THRESHOLDS[0])
-    if ranks and longer:
-        threshold = articles.lowest_threshold(F1_LOST_TO_STOPPING, threshold)
-        streams = _Readings(reader, longer[:STREAMS], in_order=True)
-        on_streams = streams.lowest_threshold(F1_LOST_ON_STREAMS, threshold)
+    threshold, on_streams = own.stop_threshold, own.stream_stop_threshold
+    if "stop_confidence" in reader.model.output and answerable >= FEWEST_TO_STOP:
+        threshold = _lowest_threshold(passages, F1_LOST_TO_STOPPING, STOP_THRESHOLDS[0])
+        if ranks and len(longer) >= FEWEST_TO_STOP:
+            threshold = _lowest_threshold(articles, F1_LOST_TO_STOPPING, threshold)
+            streams = Readings(reader, longer[:STREAMS], in_order=True)
+            on_streams = _lowest_threshold(streams, F1_LOST_ON_STREAMS, threshold)
+        elif ranks:  # in order, misleading slices come up before the best one
+            on_streams = max(threshold, on_streams or own.stop_threshold)
 
     asked, answers = [*examples, *longer], passages.at(threshold) + articles.at(threshold)
     both = list(zip(asked, answers, strict=True))
@@ -84,6 +108,7 @@ def _fit(reader: Reader, examples: Sequence[Example]) -> ReadingSettings:
     lengths = length_measure([len(e.context) if ranks else a.characters_read for e, a in both])
     features = np.column_stack([np.log(raw / (1 - raw)), np.ones_like(raw), lengths])
     slope, shift, per_length = fit_logistic(features, np.array([_rightness(*p) for p in both]))
+    per_length = per_length if np.ptp(lengths) > 1 else own.score_length  # else it cannot be told
     slope = max(slope, 0.01)  # calibration never reorders answers
     scores = sigmoid(features @ [slope, shift, per_length])
 
@@ -118,42 +143,17 @@ def _rightness(example: Example, answer: Answer) -> float:
     return 0.5 * (bool(shorter) and f" {shorter} " in f" {longer} ")
 
 
-class _Readings:
-    """Forced answers at any stop threshold. Each is read once, and only if it may differ."""
+def _lowest_threshold(readings: Readings, tolerance: float, least: float) -> float:
+    """The lowest on the grid, from `least` up, that loses at most that share of F1."""
 
-    def __init__(self, reader: Reader, examples: Sequence[Example], in_order: bool = False) -> None:
-        self._reader, self._examples, self._in_order = reader, examples, in_order
-        self._known: list[dict[float, Answer]] = [{} for _ in examples]
+    def overlaps(threshold: float, rows: Sequence[int]) -> np.ndarray:
+        pairs = zip(readings.at(threshold, rows), rows, strict=True)
+        return np.array([f1(answer.text, readings.examples[row].answers) for answer, row in pairs])
 
-    def at(self, threshold: float, rows: Sequence[int] | None = None) -> list[Answer]:
-        rows = range(len(self._examples)) if rows is None else rows
-        for known in (self._known[row] for row in rows):
-            for lower, answer in list(known.items()):
-                if lower < threshold and answer.stop_reason != "confident":
-                    known[threshold] = answer
-        missing = [row for row in rows if threshold not in self._known[row]]
-        answers = answer_examples(
-            self._reader,
-            [self._examples[row] for row in missing],
-            min_score=0,
-            stop_threshold=threshold,
-            in_order=self._in_order,
-        )
-        for row, answer in zip(missing, answers, strict=True):
-            self._known[row][threshold] = answer
-        return [self._known[row][threshold] for row in rows]
-
-    def lowest_threshold(self, tolerance: float, least: float) -> float:
-        """The lowest on the grid, from `least` up, that loses at most that share of F1."""
-
-        def overlaps(threshold: float, rows: Sequence[int]) -> np.ndarray:
-            pairs = zip(self.at(threshold, rows), rows, strict=True)
-            return np.array([f1(answer.text, self._examples[row].answers) for answer, row in pairs])
-
-        everything = range(len(self._examples))
-        hasty, full = overlaps(least, everything), overlaps(NEVER_STOP, everything)
-        # A question that scores the same at both ends of the grid nearly always does between.
-        rows = np.flatnonzero(hasty != full).tolist()
-        enough = full[rows].sum() - tolerance * full.sum()
-        grid = [threshold for threshold in STOP_THRESHOLDS if threshold >= least]
-        return grid[bisect.bisect_left(grid, True, key=lambda t: overlaps(t, rows).sum() >= enough)]
+    everything = range(len(readings.examples))
+    hasty, full = overlaps(least, everything), overlaps(NEVER_STOP, everything)
+    # A question that scores the same at both ends of the grid nearly always does between.
+    rows = np.flatnonzero(hasty != full).tolist()
+    enough = full[rows].sum() - tolerance * full.sum()
+    grid = [threshold for threshold in STOP_THRESHOLDS if threshold >= least]
+    return grid[bisect.bisect_left(grid, True, key=lambda t: overlaps(t, rows).sum() >= enough)]

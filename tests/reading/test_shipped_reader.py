@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from incqa_keras import Answer
-from incqa_keras.data.squad import read_squad
+from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.scoring import evaluate
 from tests.helpers import FACT, FILLER, QUESTION
 
@@ -133,7 +133,7 @@ def test_reading_all_reaches_the_last_short_slice(shipped):
 
 
 def test_scores_on_squad_dev(shipped, squad):
-    examples = read_squad(squad / "dev-v1.1.json.gz")
+    examples = load_examples(squad / "dev-v1.1.json.gz")
     everything, stopping = evaluate(shipped, examples, read_all=True), evaluate(shipped, examples)
     assert everything["f1"] >= 76
     assert everything["tokens_read"] == 100

@@ -1,6 +1,5 @@
 """`incqa train` in processes of its own, killed as a real one would be."""
 
-import json
 import time
 
 import numpy as np
@@ -11,7 +10,7 @@ from incqa_keras import run_folder
 from incqa_keras.data.toy import toy_examples
 from incqa_keras.evaluation.scoring import evaluate
 from incqa_keras.weights import read_arrays
-from tests.helpers import incqa
+from tests.helpers import incqa, toy_file
 from zoo import cli
 
 SETTINGS = ["units=8", "slice_size=8", "transfer=match", "batch_size=7", "epochs=8", "held_out=0.1"]
@@ -19,20 +18,7 @@ SETTINGS = ["units=8", "slice_size=8", "transfer=match", "batch_size=7", "epochs
 
 @pytest.fixture(scope="module")
 def command(tmp_path_factory):
-    data = tmp_path_factory.mktemp("data") / "toy.json"
-    paragraphs = [
-        {
-            "context": e.context,
-            "qas": [
-                {
-                    "question": e.question,
-                    "answers": [{"text": e.answers[0], "answer_start": e.start}],
-                }
-            ],
-        }
-        for e in toy_examples(100)
-    ]
-    data.write_text(json.dumps({"data": [{"paragraphs": paragraphs}]}))
+    data = toy_file(tmp_path_factory.mktemp("data"), 100)
     settings = [f"--set={setting}" for setting in [*SETTINGS, "learning_rate=0.02"]]
     return ["train", "sliced_step_transfer", "--data", str(data), *settings]
 

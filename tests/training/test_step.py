@@ -4,7 +4,8 @@ import tensorflow as tf
 
 from incqa_keras.data.batches import Batches
 from incqa_keras.data.toy import toy_examples
-from incqa_keras.training.step import default_strategy, make_train_step
+from incqa_keras.training.step import make_train_step
+from incqa_keras.training.workers import default_strategy
 from tests.helpers import assert_close, small_model
 
 

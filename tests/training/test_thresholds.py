@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from incqa_keras.data.squad import read_squad
+from incqa_keras.data.loading import load_examples
 from incqa_keras.data.toy import toy_examples
 from incqa_keras.evaluation.calibration import calibration_error, fit_logistic
 from incqa_keras.evaluation.scoring import evaluate
-from incqa_keras.training.thresholds import fit_min_score, fit_settings
+from incqa_keras.training.thresholds import fit_min_score, fit_settings, fit_span_limit
 from tests.helpers import sigmoid
 
 
@@ -27,12 +27,19 @@ def test_min_score_abstains_where_that_pays():
     assert fit_min_score(scores, overlaps, overlaps == 0) == 0.7
 
 
+def test_the_span_limit_follows_long_answers(shipped):
+    short, long = np.array([3] * 200 + [500]), np.array([3, 70, 20])
+    assert fit_span_limit(shipped.settings, short, shipped.model) == shipped.settings
+    fitted = fit_span_limit(shipped.settings, long, shipped.model)
+    assert (fitted.max_span, fitted.length_penalty) == (70, 0)
+
+
 def test_a_few_examples_leave_the_settings_alone(shipped):
     assert fit_settings(shipped, toy_examples(20)) == shipped.settings
 
 
 def test_fitted_thresholds_cost_no_more_than_they_may(shipped, squad, monkeypatch):
-    examples = read_squad(squad / "train-v1.1.json.gz")[::200]
+    examples = load_examples(squad / "train-v1.1.json.gz")[::200]
     monkeypatch.setattr(shipped, "settings", fit_settings(shipped, examples))
     fitted = evaluate(shipped, examples)
     assert fitted["calibration_error"] < 0.08

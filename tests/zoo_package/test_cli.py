@@ -91,6 +91,45 @@ def test_predictions_score_as_the_model_does(run, tmp_path):
     assert "overwrite" in run("predict", "data.json", "--out", "data.json")[2]
 
 
+def test_a_bad_row_of_a_job_fails_alone(run, tmp_path):
+    rows = [json.dumps({"question": QUESTION, "context": c}) for c in (FACT, None, FACT)]
+    (tmp_path / "job.jsonl").write_text("\n".join([*rows[:2], "{broken", rows[2]]))
+    assert run("predict", "job.jsonl", "--out", "out")[0] == 0
+    errors = [json.loads(line)["error"] for line in (tmp_path / "out").read_text().splitlines()]
+    assert [error[:6] for error in errors] == ["", "line 2", "line 3", ""]
+
+
+def test_check_counts_and_names_causes(run, tmp_path):
+    rows = [
+        f"id,question,context,answer,start\na,Where?,{FACT},boiler,29",
+        f"b,Where?,{FACT},key,0",
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join([*rows, f"c,Where?,{FACT},attic,0"]))
+    status, out, _ = run("check", "labels.csv")
+    assert (status, "1 kept, 1 repaired, 1 rejected" in out) == (0, True)
+    assert "Rejected 'c': line 4: its answer is not in its passage." in out
+    (tmp_path / "labels.csv").write_text(f"question,context,answer\nWhere?,{FACT},attic")
+    assert run("check", "labels.csv")[0] == 2
+
+
+def test_the_report_has_its_plots_and_keeps_markup_as_text(run, tmp_path):
+    rows = [
+        {
+            "id": "<i>",
+            "question": f"<script>{QUESTION}",
+            "context": f"<img src=x> {FACT}",
+            "answer": "img",
+        },
+        {"question": QUESTION, "context": FILLER * 2 + FACT, "answer": "boiler room"},
+    ]
+    (tmp_path / "<b>.json").write_text(json.dumps(rows))
+    assert run("evaluate", "<b>.json", "--report", "report")[0] == 0
+    page = (tmp_path / "report/index.html").read_text()
+    assert (page.count("<svg"), page.count("<li>")) == (4, 1)
+    assert '&lt;<mark class="expected">img</mark> src=x&gt;' in page
+    assert not any(tag in page for tag in ("<script", "<img", "<i>", "<b>.json"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -102,7 +141,12 @@ def test_predictions_score_as_the_model_does(run, tmp_path):
         (["ask", "Who?", __file__, "--top-k", "0"], "at least 1"),
         (["ask", "Who?", __file__, "--min-score", "nan"], "min_score"),
         (["ask", "Who?", __file__, "--encoding", "klingon"], "klingon"),
-        (["evaluate", __file__], "not valid JSON"),
+        (["evaluate", __file__], "neither JSON nor a table"),
+        (["predict", "missing.csv", "--out", "o"], "missing.csv: No such file"),
+        (
+            ["tune", "sliced", "--data", "x", "--out", "y", "--space", "cell=gru,rnn"],
+            "Unknown cell",
+        ),
         (["train", "sliced", "--data", "x", "--out", "y", "--set", "out=1"], "Valid: slice_size"),
         (["train", "sliced", "--data", "x", "--out", "y", "--set", "epochs=two"], "epochs must"),
     ],

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from incqa_keras.data.articles import as_articles
 from incqa_keras.data.examples import Example, sample
-from incqa_keras.data.squad import read_squad
+from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.metric import official_scores
 from tools.benchmarks.peer import DISTILBERT
 from zoo import registry
@@ -40,7 +40,7 @@ def parse(description: str | None) -> tuple[argparse.Namespace, dict[str, list[E
     parser.add_argument("--out", type=Path, help="a folder for the table and any plot")
     arguments = parser.parse_args()
     arguments.models = arguments.models or registry.shipped()
-    examples = read_squad(arguments.data)
+    examples = load_examples(arguments.data)
     tasks = {
         "Paragraphs": sample(examples, arguments.paragraphs),
         "Articles": sample(as_articles(examples), arguments.articles),

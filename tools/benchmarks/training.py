@@ -9,8 +9,7 @@ import time
 from pathlib import Path
 
 import zoo
-from incqa_keras.data.squad import read_squad
-from incqa_keras.options import Recipe
+from incqa_keras.data.loading import load_examples
 from zoo import registry
 
 
@@ -24,13 +23,14 @@ def main() -> None:
     import tensorflow as tf
 
     from incqa_keras.data.batches import Batches
-    from incqa_keras.training.step import default_strategy, make_optimizer, make_train_step
+    from incqa_keras.training.step import make_optimizer, make_train_step
+    from incqa_keras.training.workers import default_strategy
 
-    recipe, strategy = Recipe(**registry.entry(arguments.name).recipe), default_strategy()
+    recipe, strategy = registry.recipe(arguments.name, False, {}), default_strategy()
     with strategy.scope():
         model = zoo.build(arguments.name)
         optimizer = make_optimizer(model, recipe, 1 + arguments.steps)
-    batches = Batches.for_recipe(read_squad(arguments.data), zoo.tokenizer(), model, recipe)
+    batches = Batches.for_recipe(load_examples(arguments.data), zoo.tokenizer(), model, recipe)
     dataset = batches.dataset().take(1 + arguments.steps)
     tokens = sum(int(tf.math.count_nonzero(x["context_ids"])) for x, _, _ in dataset.skip(1))
     distributed = strategy.experimental_distribute_dataset(dataset)

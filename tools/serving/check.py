@@ -16,7 +16,7 @@ import zoo
 from incqa_keras import Answer
 from incqa_keras.data.articles import as_articles
 from incqa_keras.data.examples import sample
-from incqa_keras.data.squad import read_squad
+from incqa_keras.data.loading import load_examples
 from incqa_keras.serving import Client
 from incqa_keras.serving.export import export
 from tools.serving import launch
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--dev", type=Path, required=True, help="SQuAD v1.1 dev")
     parser.add_argument("--questions", type=int, default=1000)
     arguments = parser.parse_args()
-    examples = read_squad(arguments.dev)
+    examples = load_examples(arguments.dev)
     short, long = (sample(e, arguments.questions) for e in (examples, as_articles(examples)))
     short[::ONE_ARTICLE_IN] = long[::ONE_ARTICLE_IN]
     pairs = [(example.question, example.context) for example in short]

@@ -1,5 +1,6 @@
 """The `incqa` command. Commands import TensorFlow only when they need it."""
 
+import io
 import logging
 import os
 import sys
@@ -15,6 +16,8 @@ def main() -> int:
         _silence_native_stderr()
         logging.getLogger("tensorflow").disabled = True
         logging.getLogger("absl").disabled = True
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     logger = logging.getLogger("incqa_keras")
     logger.addHandler(logging.StreamHandler())

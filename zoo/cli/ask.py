@@ -3,16 +3,16 @@
 import argparse
 import codecs
 import dataclasses
-import io
 import json
 import select
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from incqa_keras import Answer
 from incqa_keras.options import check_number
+from incqa_keras.questions import Options
 from zoo.cli.display import Excerpts, LiveLine, describe, one_line
 from zoo.cli.reading_options import reader_and_options
 
@@ -51,7 +51,7 @@ def ask(arguments: argparse.Namespace) -> None:
     _print(answers, excerpts, length, arguments.json)
 
 
-def _reader_and_options(arguments: argparse.Namespace) -> tuple["Reader", dict[str, Any]]:
+def _reader_and_options(arguments: argparse.Namespace) -> tuple["Reader", Options]:
     reader, options = reader_and_options(arguments)
     if reader.model.independent_slices:
         reader.xla = False  # one question reads too few slices to pay for compiling
@@ -59,7 +59,7 @@ def _reader_and_options(arguments: argparse.Namespace) -> tuple["Reader", dict[s
 
 
 def _ask_text(
-    reader: "Reader", question: str, text: str, top_k: int | None, options: dict[str, Any]
+    reader: "Reader", question: str, text: str, top_k: int | None, options: Options
 ) -> list[Answer]:
     ranked = reader.top_answers(question, text, top_k, **options) if top_k else []
     return ranked or [reader.answer(question, text, **options)]
@@ -102,8 +102,6 @@ def _decode(source: BinaryIO, name: str, encoding: str) -> Iterator[str]:
 
 
 def _print(answers: list[Answer], excerpts: Excerpts, length: int | None, as_json: bool) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     if as_json:
         for answer in answers:
             print(json.dumps(dataclasses.asdict(answer)))

@@ -9,9 +9,9 @@ from typing import NoReturn
 
 from incqa_keras import __version__
 from zoo import registry
-from zoo.cli import ask, commands, smoke_test
+from zoo.cli import ask, commands, scoring, smoke_test, training
 
-_DATA = "a SQuAD-format JSON file, gzipped or not"
+_DATA = "a JSON, JSONL, CSV, TSV or Parquet file, or squad or squad/v2.0"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,13 +49,13 @@ def _make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--encoding", default="utf-8-sig", help="of the text (default: UTF-8)")
     sub.add_argument("--json", action="store_true", help="print one JSON object per answer")
 
-    sub = add("predict", commands.predict)
-    sub.add_argument("data", metavar="DATA", type=Path, help=_DATA)
+    sub = add("predict", scoring.predict)
+    _add_data(sub, "validation")
     sub.add_argument("--out", metavar="FILE", type=Path, required=True, help="JSON Lines to write")
     _add_reading_options(sub)
 
-    sub = add("evaluate", commands.evaluate)
-    sub.add_argument("data", metavar="DATA", type=Path, help=_DATA)
+    sub = add("evaluate", scoring.evaluate)
+    _add_data(sub, "validation")
     sub.add_argument(
         "--predictions",
         metavar="FILE",
@@ -66,30 +66,40 @@ def _make_parser() -> argparse.ArgumentParser:
         "--articles", action="store_true", help="ask each question of its whole document"
     )
     sub.add_argument("--sample", type=int, metavar="N", help="only N questions, always the same")
+    sub.add_argument("--report", metavar="DIR", type=Path, help="write DIR/index.html, with plots")
     _add_reading_options(sub)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
 
-    sub = add("train", commands.train)
-    sub.add_argument("name", metavar="NAME", help=", ".join(registry.names()))
-    sub.add_argument("--data", type=Path, required=True, help=_DATA)
-    sub.add_argument("--out", metavar="RUN", type=Path, required=True, help="the run folder")
-    start = sub.add_mutually_exclusive_group()
-    start.add_argument("--pretrained", action="store_true", help="start from the shipped weights")
-    start.add_argument("--start-from", metavar="RUN", help="start from another run's weights")
-    sub.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="a model option or training setting, such as slice_size=32 or epochs=1; repeatable",
-    )
-    sub.add_argument("--seed", type=int, help="short for --set seed=SEED (default: 0)")
+    sub = add("check", commands.check)
+    _add_data(sub, "train")
+    sub.add_argument("--json", action="store_true", help="print one JSON object")
+
+    sub = add("train", training.train)
+    _add_training_options(sub, "RUN", "the run folder")
     sub.add_argument(
         "--max-minutes",
         type=float,
         default=math.inf,
         metavar="M",
         help="pause after M minutes of training, leaving a usable model",
+    )
+
+    sub = add("tune", training.tune)
+    _add_training_options(sub, "DIR", "the search's folder; the winner is DIR/best")
+    sub.add_argument("--trials", type=int, default=10, metavar="N", help="in all (default: 10)")
+    sub.add_argument(
+        "--space",
+        metavar="KEY=A,B,C",
+        action="append",
+        default=[],
+        help="values to try for an option or setting; repeatable",
+    )
+    sub.add_argument(
+        "--read-cost",
+        type=float,
+        default=0.0,
+        metavar="C",
+        help="the F1 worth giving up to read 1%% less of the text (default: 0)",
     )
 
     sub = add("export", commands.export)
@@ -100,6 +110,29 @@ def _make_parser() -> argparse.ArgumentParser:
     sub = add("smoke-test", smoke_test.smoke_test)
     sub.add_argument("names", metavar="NAME", nargs="*", help="default: every model")
     return parser
+
+
+def _add_data(parser: argparse.ArgumentParser, split: str) -> None:
+    parser.add_argument("data", metavar="DATA", type=Path, help=_DATA)
+    parser.add_argument("--split", default=split, help=f"of a set given by name (default: {split})")
+
+
+def _add_training_options(parser: argparse.ArgumentParser, out: str, out_help: str) -> None:
+    add = parser.add_argument
+    add("name", metavar="NAME", help=", ".join(registry.names()))
+    add("--data", type=Path, required=True, help=_DATA)
+    add("--out", metavar=out, type=Path, required=True, help=out_help)
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--pretrained", action="store_true", help="fine-tune the shipped weights")
+    start.add_argument("--start-from", metavar="RUN", help="fine-tune another run's weights")
+    add(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="a model option or training setting, such as slice_size=32 or epochs=1; repeatable",
+    )
+    add("--seed", type=int, help="short for --set seed=SEED (default: 0)")
 
 
 def _add_reading_options(parser: argparse.ArgumentParser) -> None:
