@@ -6,14 +6,18 @@ import unicodedata
 from collections.abc import Iterator
 
 from incqa_keras.data.examples import Example
-from incqa_keras.data.formats.records import Label, Record, text_of
+from incqa_keras.data.formats.records import Label, Record, text_of, without_decimal
 from incqa_keras.questions import lone_surrogate
 
 NEAR = 100  # characters around an occurrence that are compared with the question
 
 _UNSEEN = ("Cc", "Cf", "Co", "Mn", "Zs", "Zl", "Zp")  # Unicode categories
+_LINK = re.compile(r"(?:\w+://|/data/)\S+")
 _SENTENCE_END = re.compile(r"[.!?]\s")
+_UNSPACED_SCRIPTS = "\u0e00"  # from Thai on, a word may end between any two letters
 _ALIKE = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2013\u2014")
+
+_Found = tuple[int, str, str]  # where an answer starts, its text in the passage, and any repair
 
 
 def to_example(record: Record, name: str, labelled: bool) -> Example:
@@ -52,6 +56,8 @@ def _text_fault(question: str | None, context: str | None) -> str:
         return "it has no question"
     if context is None:
         return "it has no context"
+    if _LINK.fullmatch(context):
+        return "its context is a link, not the text"
     if lone_surrogate(question) is not None or lone_surrogate(context) is not None:
         return "a lone surrogate is not valid Unicode"
     return ""
@@ -62,47 +68,52 @@ def _reference(label: Label, context: str) -> str:
     return found[1] if found else (label.text or "").strip()
 
 
-def _locate(label: Label, question: str, context: str) -> tuple[int, str, str] | None:
-    """Where the answer starts, its text as the passage has it, and any repair."""
+def _locate(label: Label, question: str, context: str) -> _Found | None:
     if label.text is None:
         return _between_offsets(label, context)
     text = label.text.strip()
-    if not _visible(text):
+    if not _visible(text.replace("\\n", "")):
         return None
     given = None if label.start is None else label.start + label.text.index(text)
     for start, repair in _readings(given, context) if given is not None else ():
         if context.startswith(text, start):
             return start, text, repair
+    if given is None and not any(map(str.isalnum, text)):  # a placeholder, such as "-"
+        return None
 
-    repair = "offset found" if given is None else "offset moved to the nearest occurrence"
-    spans = _occurrences(re.escape(text), context)
+    exact = _occurrences(re.escape(text), context)
+    spans, repair = [span for span in exact if _whole_words(context, *span)], ""
+    if not spans and given is not None:  # only an offset can vouch for part of a word
+        spans = exact
     if not spans:
-        forms = (_loose(unicodedata.normalize(form, text)) for form in ("NFC", "NFD"))
-        spans = _occurrences(f"(?i:{'|'.join(forms)})", context)
-        repair = "answer matched despite its case, spacing or quotes"
+        spans = [s for s in _occurrences(_loose(text), context) if _whole_words(context, *s)]
+        repair = "answer matched despite its case, spacing or spelling"
     if not spans:
         return None
-    spans = [span for span in spans if _whole_words(context, *span)] or spans
     if given is None:  # the occurrence with the most of the question around it
         asked = _words(question)
         start, end = max(spans, key=lambda s: len(asked & _words(_sentence(context, *s))))
+        repair = repair or "offset chosen among several occurrences" * (len(spans) > 1)
     else:
         start, end = min(spans, key=lambda span: abs(span[0] - given))
+        repair = repair or "offset moved to the nearest occurrence"
     return start, context[start:end], repair
 
 
-def _between_offsets(label: Label, context: str) -> tuple[int, str, str] | None:
+def _between_offsets(label: Label, context: str) -> _Found | None:
     """A label without text: the first way of counting that gives it whole words."""
     if label.start is None or label.end is None:
         return None
     both = zip(_readings(label.start, context), _readings(label.end, context), strict=True)
-    spans = [(s, e, repair) for (s, repair), (e, _) in both if e <= len(context)]
-    trimmed = (span for span in spans if (text := context[span[0] : span[1]]) == text.strip())
-    neat = [span for span in trimmed if _whole_words(context, *span[:2])]
-    for start, end, repair in neat or spans:
-        if _visible(text := context[start:end].strip()):
-            return context.index(text, start), text, repair
-    return None
+    found = [
+        (context.index(text, start), text, repair)
+        for (start, repair), (end, _) in both
+        if end <= len(context) and _visible(text := context[start:end].strip())
+    ]
+    whole = [
+        (s, text, repair) for s, text, repair in found if _whole_words(context, s, s + len(text))
+    ]
+    return next(iter(whole or found), None)
 
 
 def _readings(offset: int, context: str) -> Iterator[tuple[int, str]]:
@@ -122,16 +133,21 @@ def _occurrences(pattern: str, context: str) -> list[tuple[int, int]]:
 
 
 def _loose(text: str) -> str:
+    """A pattern for `text` as tools respell it: "\\n" for a line break, 1871.0 for 1871."""
+
     def alike(character: str) -> str:
         group = next((group for group in _ALIKE if character in group), character)
         return f"[{re.escape(group)}]"
 
-    return r"\s+".join("".join(map(alike, word)) for word in text.split())
+    text = without_decimal(text).replace("\\n", " ")
+    forms = dict.fromkeys(unicodedata.normalize(form, text) for form in ("NFC", "NFD"))
+    patterns = (r"\s+".join("".join(map(alike, word)) for word in form.split()) for form in forms)
+    return f"(?i:{'|'.join(patterns)})"
 
 
 def _whole_words(context: str, start: int, end: int) -> bool:
     edges = (context[edge - 1 : edge + 1] for edge in (start, end) if 0 < edge < len(context))
-    return not any(edge.isalnum() for edge in edges)
+    return not any(e.isdigit() or (e.isalpha() and max(e) < _UNSPACED_SCRIPTS) for e in edges)
 
 
 def _sentence(context: str, start: int, end: int) -> str:

@@ -129,9 +129,9 @@ def _records(data: Data, split: str, labelled: bool) -> Iterator[Record]:
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     if path.as_posix() in catalogue.NAMES and not path.is_file():
         yield from catalogue.read_tfds(path.as_posix(), split)
-    elif suffixes & {".xlsx", ".xls", ".ods"}:
-        raise ValueError(f"{path} is a workbook. Save its sheet as CSV in UTF-8.")
-    elif ".parquet" in suffixes:
+    elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip", ".arrow"):
+        raise ValueError(f"{path.suffix} files are not read. Save {path} as CSV, JSON or Parquet.")
+    elif suffixes & {".parquet", ".pq"}:
         path.stat()  # names a missing file
         yield from tables.read_parquet(path)
     else:

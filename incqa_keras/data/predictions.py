@@ -68,15 +68,15 @@ def write_predictions(
     return count, resumed
 
 
-def read_predictions(path: Path) -> dict[str, str]:
-    """The predicted text for each id."""
+def read_predictions(path: Path) -> dict[str, Answer]:
+    """The answer for each id, with as many of its fields as the file gives."""
     text = read_json_text(path)
     lines = [(n, line) for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
     if not _is_json_lines([line for _, line in lines[:2]]):
         answers = parse_json(text, path)
         if not isinstance(answers, dict) or not all(isinstance(a, str) for a in answers.values()):
             raise ValueError(f"{path} is neither a map from id to text nor incqa predict's output.")
-        return answers
+        return {name: Answer(given, -1) for name, given in answers.items()}
 
     answers = {}
     for number, line in lines:
@@ -85,7 +85,8 @@ def read_predictions(path: Path) -> dict[str, str]:
             raise ValueError(f'{path}, line {number}, lacks an "id" or a "text".')
         if str(record["id"]) in answers:
             raise ValueError(f"{path}, line {number}, repeats the id {record['id']!r}.")
-        answers[str(record["id"])] = record["text"]
+        fields = {k: v for k, v in record.items() if type(v) is type(vars(Answer()).get(k, ...))}
+        answers[str(record["id"])] = Answer(**{"start": -1, **fields})
     return answers
 
 

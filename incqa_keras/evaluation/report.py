@@ -129,6 +129,7 @@ def _figure(axes: Any, title: str, note: str) -> str:
 def _error(example: Example, answer: Answer) -> str:
     def excerpt(kind: str, start: int, text: str) -> str:
         before = after = ""
+        start = example.context.find(text) if start < 0 else start
         if text and start >= 0 and example.context.startswith(text, start):
             before = example.context[max(0, start - MARGIN) : start]
             after = example.context[start + len(text) :][:MARGIN]

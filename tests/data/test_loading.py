@@ -73,6 +73,15 @@ FILES = {
     "bare_tasks.json": json.dumps([task(SPAN)]),
     "tasks.csv": table(["text", "question", "answer"], [CONTEXT, ASKED, json.dumps([SPAN])]),
     "printed.csv": table(["question", "context", "answers"], [ASKED, CONTEXT, PRINTED]),
+    "arrays.csv": table(
+        [*HEADER[:2], "answers.text", "answers.answer_start"],
+        [*CELLS[:2], "['the shed']", "[np.int64(45)]"],
+    ),
+    "haystack.csv": table([*HEADER[:2], "text", "answer_start"], [*CELLS, START]),
+    "numbered.csv": table([*HEADER, "Question #", "Answer #"], [*CELLS, 1, 1]),
+    "commented.json": lines(task({"text": ["key"]}, {}, SPAN)),
+    "extra_keys.jsonl": lines({**ROW, "answers": COLUMNS, "paragraphs": [], "data": {}}),
+    "shifted.jsonl": lines({"context": CONTEXT, "qas": [MRQA]}).replace("45, 52", "41, 48"),
     "plain.csv": table(HEADER, CELLS),
     "plain.tsv": table(HEADER, CELLS, delimiter="\t"),
     "semicolons.csv": table([" Question", "CONTEXT ", "Answer Text", ""], CELLS, delimiter=";"),
@@ -116,21 +125,41 @@ def test_a_tsv_that_quotes_nothing_keeps_its_quotes(read):
         ("🎉" * 9 + " shed shed shed", "shed", 19, 10),  # the nearest would be wrong
         ("a\r\n" * 9 + "shed shed shed", "shed", 28, 37),
         ("a\n" * 9 + "shed shed shed", "shed", 27, 18),
+        (CONTEXT, "shed.\\nThe", 22, 22),
+        ("Built in 1871.", "1871.0", 3, 9),
         ("Washed in a shed", "shed", None, 12),
         ("Cafe\u0301 Dore\u0301", "Doré", 5, 6),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_an_answer_is_found_where_it_was_meant(read, context, text, given, found):
     (example,) = read(squad({"answers": [{"text": text, "answer_start": given}]}, context=context))
     assert (example.start, example.fault) == (found, "")
     assert context.startswith(example.answers[0], found)
-    assert bool(example.repair) == (given not in (45, "45", 44) or text == "The  Shed")
+    assert bool(example.repair) == (given not in (45, "45", 44, None) or text == "The  Shed")
 
 
 def test_offsets_without_text_may_count_utf16(read):
     (example,) = read(json.dumps([task({"start": 10, "end": 14}, text="🎉🎉🎉 in shed now")]))
     assert example.answers == ("shed",)
+
+
+def test_a_selection_may_include_a_space(read):
+    (example,) = read(lines(task({"start": 12, "end": 16}, text="\u201cStop,\u201d said Ann. Go.")))
+    assert example.answers == ("Ann",)
+
+
+@pytest.mark.parametrize("placeholder", ["no", "NA", "12", "-"])
+def test_a_placeholder_is_not_found_inside_other_words(read, placeholder):
+    (example,) = read(
+        table(HEADER, [ASKED, "Not a well-known nation in 2012", placeholder]), "a.csv"
+    )
+    assert "not in its passage" in example.fault
+
+
+def test_numpys_lists_have_no_commas(read):
+    data = table([*HEADER, "start"], [*CELLS[:2], "['the shed' 'shed']", "[45 49]"])
+    assert [(e.answers, e.start) for e in read(data, "a.csv")] == [((ANSWER, "shed"), START)]
 
 
 def test_only_a_marked_question_is_unanswerable(read):
@@ -157,6 +186,8 @@ def test_each_unusable_record_is_named_with_its_cause(read, tmp_path, caplog):
         "lone surrogate": {**ROW, "question": "Where \ud83c?", "answer": ANSWER},
         "answer is empty": {**ROW, "answers": [{"text": " ", "answer_start": 4}]},
         "no known form": {**ROW, "answers": "{'text': __import__('os')}"},
+        "marked unanswerable": {**ROW, "answer": ANSWER, "is_impossible": True},
+        "is a link": {**ROW, "context": "https://example.org/a.txt", "answer": "org"},
         "not a JSON object": 7,
     }
     summary = Summary.of(read(lines({**ROW, "answers": COLUMNS}, *rows.values())))
@@ -164,7 +195,7 @@ def test_each_unusable_record_is_named_with_its_cause(read, tmp_path, caplog):
     for number, (cause, found) in enumerate(zip(rows, summary.rejected.values(), strict=True), 1):
         assert (cause in found, found.startswith(f"line {2 * number + 1}:")) == (True, True)
     assert len(load_examples(tmp_path / "data.json")) == 1
-    assert "1 kept, 0 repaired, 7 rejected" in caplog.text
+    assert "1 kept, 0 repaired, 9 rejected" in caplog.text
     assert (
         "4 cells under 3 columns"
         in read("question,context,answer\nWho?,So, me,me", "a.csv")[0].fault
@@ -187,11 +218,17 @@ def test_each_unusable_record_is_named_with_its_cause(read, tmp_path, caplog):
         ('{"data": [{"paragraphs": 3}]}', "a.json", "article 1: expected a list of paragraphs"),
         ("query,body\na,b", "a.csv", '"question" and "context" columns'),
         ("question,context,Context\na,b,c", "a.csv", "two columns named context"),
-        ("PK", "a.xlsx", "Save its sheet as CSV"),
+        ("PK", "a.xlsx", "xlsx files are not read"),
+        (
+            'question\tcontext\nA?\t"Hi\nB?\tb\nC?\t6 ft 2"',
+            "a.tsv",
+            "line 2: .* takes in the next rows",
+        ),
+        ('{"question": {"0": "A?"}, "context": {"0": "a"}}', "a.json", 'orient="records"'),
         ("[]", "a.json", "no questions"),
         ("", "a.json", "neither JSON nor a table"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_bad_file_is_refused_with_its_cause_and_place(read, data, name, message):
     with pytest.raises(ValueError, match=message):

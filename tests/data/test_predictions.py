@@ -5,7 +5,7 @@ from incqa_keras.data.examples import Example
 from incqa_keras.data.predictions import read_predictions, write_predictions
 
 EXAMPLES = [Example(str(n), "Why?", f"x\n\u2028{n}") for n in range(5)]
-EXPECTED = {example.id: example.context for example in EXAMPLES}
+EXPECTED = {example.id: Answer(example.context) for example in EXAMPLES}
 
 
 def echo(examples):
@@ -47,5 +47,5 @@ def test_an_interrupted_job_resumes_as_far_as_it_is_the_same(tmp_path, examples,
     with (tmp_path / ".out.journal").open("a") as journal:
         journal.write("a line that a kill cut sh")
     assert write_predictions(out, iter(examples), echo, reader) == (len(examples), resumed)
-    assert read_predictions(out) == {example.id: example.context for example in examples}
+    assert read_predictions(out) == {e.id: Answer(e.context) for e in examples}
     assert list(tmp_path.iterdir()) == [out]

@@ -124,18 +124,14 @@ def _score_reader(examples: Sequence[Example], arguments: argparse.Namespace) ->
 
 def _score_file(examples: Sequence[Example], arguments: argparse.Namespace) -> _Scored:
     path = arguments.predictions
-    texts = read_predictions(path)
-    predictions = [texts.get(example.id) for example in examples]
-    missing = predictions.count(None)
+    given = read_predictions(path)
+    missing = sum(example.id not in given for example in examples)
     if missing == len(examples):
         raise ValueError(f"{path} has none of the data's ids, such as {examples[0].id!r}.")
     if missing:
         print(f"{path} lacks {missing:,} of the questions. They score 0.", file=sys.stderr)
-    answers = [
-        Answer(error="no prediction") if text is None else Answer(text, example.context.find(text))
-        for text, example in zip(predictions, examples, strict=True)
-    ]
-    return official_scores(examples, predictions), answers, {}
+    answers = [given.get(example.id, Answer(error="no prediction")) for example in examples]
+    return official_scores(examples, [None if a.error else a.text for a in answers]), answers, {}
 
 
 def _table(scores: dict[str, float], questions: int) -> str:

@@ -64,16 +64,20 @@ def records_in(value: Any, place: str, name: object, document: str = "") -> Iter
                 "document": document or context.get("document"),
             }
             yield _question(item, where, shared)
+    elif {"question", "context"} <= (fields := _fields(value)).keys():
+        if isinstance(fields["question"], Mapping) and not place:
+            raise ValueError(f'{name} holds columns, not rows. In pandas, use orient="records".')
+        yield flat_record(place or "record 1", fields)
     elif "paragraphs" in value:
         for item, where in each(value["paragraphs"], "paragraph"):
             yield from records_in(item, where, name, str(value.get("title") or place))
     elif isinstance(value.get("data"), Mapping):
         yield _task(value, place or "the task")
-    elif "question" in (fields := _fields(value)) or not {"data", "header"} & value.keys():
-        yield flat_record(place or "record 1", fields)
     elif "data" in value:
         for item, where in each(value["data"], "article"):
             yield from records_in(item, where, name)
+    elif list(value) != ["header"]:  # MRQA's first line
+        yield flat_record(place or "record 1", fields)
 
 
 def _fields(value: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,13 +88,14 @@ def _question(value: Any, place: str, shared: dict[str, Any]) -> Record:
     if not isinstance(value, Mapping):
         return Record(place, fault="it is not a JSON object")
     record = flat_record(place, {**_fields(value), **shared})
-    try:  # MRQA marks where its answers stand, with inclusive ends
+    try:  # MRQA marks where its answers start, and may spell them in another case
         marked = [
-            Label(shared["context"][start : end + 1], start)
+            Label(found if found.lower() == answer["text"].lower() else answer["text"], start)
             for answer in value.get("detected_answers", ())
             for start, end in answer["char_spans"][:1]
+            for found in [shared["context"][start : end + 1]]
         ]
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         return dataclasses.replace(
             record, labels=None, unlabelled='its "detected_answers" are malformed'
         )
@@ -102,11 +107,15 @@ def _question(value: Any, place: str, shared: dict[str, Any]) -> Record:
 
 def _task(task: Mapping[str, Any], place: str) -> Record:
     """A Label Studio task. One that nobody labelled says nothing about its answer."""
-    record = flat_record(place, {"id": task.get("id"), **_fields(task["data"]), "answers": None})
+    fields = {"id": task.get("id"), **_fields(task["data"]), "answers": None}
+    record = flat_record(
+        place, {**fields, "context": task["data"].get("text", fields.get("context"))}
+    )
     try:
         done = [a for a in task.get("annotations") or () if not a.get("was_cancelled")]
-        values = [result["value"] for annotation in done for result in annotation["result"]]
-        spans = [value for value in values if "start" in value or "text" in value]
+        values = [result.get("value", {}) for annotation in done for result in annotation["result"]]
+        spans = [value for value in values if "start" in value]
+        spans = spans or [value for value in values if "text" in value]  # typed answers
         if not done or (values and not spans):
             return dataclasses.replace(record, unlabelled="the task was skipped or has no span")
         return dataclasses.replace(record, labels=labels_of(spans))

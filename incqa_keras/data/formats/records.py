@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 FIELDS = {
     "question": ("question", "questions", "question_text", "query"),
     "context": ("context", "contexts", "passage", "paragraph", "text", "document"),
-    "answers": ("answers", "answer", "answer_text", "answers_text"),
-    "start": ("answer_start", "answers_answer_start", "start", "offset"),
+    "answers": ("answers", "answer", "answer_text", "answers_text", "label"),
+    "start": ("answer_start", "answers_answer_start", "start", "start_offset", "offset"),
     "id": ("id", "qid", "question_id"),
     "document": ("title", "document_id", "doc_id"),
     "impossible": ("is_impossible", "impossible", "unanswerable"),
 }
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++""")
+_BARE_ARRAY = re.compile(rf"\[\s*(?:(?:{_ITEM.pattern})\s*+)++\]")  # NumPy prints no commas
 _YES = ("true", "yes", "y", "1", "1.0")
 
 
@@ -44,32 +46,48 @@ class Record:
 
 
 def columns(names: Iterable[object]) -> dict[str, Any]:
-    """Which of `names` holds each field, whatever its letter case and spacing."""
-    found = {re.sub(r"[\W_]+", "_", str(name)).strip("_").lower(): name for name in names}
-    return {
+    """Which of `names` holds each field."""
+    found = {plain_name(name): name for name in names}
+    fields = {
         field: found[known[0]]
         for field, aliases in FIELDS.items()
         if (known := [alias for alias in aliases if alias in found])
     }
+    if "text" in found and fields["context"] != found["text"]:  # as in Haystack's table
+        fields.setdefault("answers", found["text"])
+    return fields
+
+
+def plain_name(name: object) -> str:
+    """A column's name, whatever its letter case and spacing."""
+    return re.sub(r"[^a-z0-9#]+", "_", str(name).lower()).strip("_")
 
 
 def flat_record(place: str, fields: Mapping[str, Any]) -> Record:
     """The record of a row whose keys are those of `FIELDS`."""
-    name, document = (text_of(fields.get(key)) or "" for key in ("id", "document"))
-    record = Record(
-        place, name.strip() or None, fields.get("question"), fields.get("context"), None, document
-    )
-    if str(fields.get("impossible")).strip().lower() in _YES:
-        return dataclasses.replace(record, labels=[])
-    answers, start = fields.get("answers"), _unpacked(fields.get("start"))
-    if isinstance(answers, str) and not (
-        answers.strip() != "[]" and answers in str(record.context)
-    ):
+    name, document = (without_decimal(text_of(fields.get(key)) or "") for key in ("id", "document"))
+    question, context = fields.get("question"), fields.get("context")
+    record = Record(place, name.strip() or None, question, context, None, document)
+    answers = fields.get("answers")
+    if isinstance(answers, str) and (answers.strip() == "[]" or answers not in str(context)):
         answers = _unpacked(answers)
     try:
-        return dataclasses.replace(record, labels=labels_of(answers, start))
-    except ValueError:
+        labels = labels_of(answers, _unpacked(fields.get("start")))
+    except (ValueError, RecursionError):
         return dataclasses.replace(record, unlabelled='its "answers" are in no known form')
+    if str(fields.get("impossible")).strip().lower() not in _YES:
+        cause = (
+            record.unlabelled if "answers" in fields else 'it has no "answer" or "answers" field'
+        )
+        return dataclasses.replace(record, labels=labels, unlabelled=cause)
+    if any(label.text and label.text in str(context) for label in labels or ()):
+        return dataclasses.replace(record, unlabelled="it has an answer but is marked unanswerable")
+    return dataclasses.replace(record, labels=[])
+
+
+def without_decimal(text: str) -> str:
+    """A whole number as it was before pandas wrote it as a float."""
+    return re.sub(r"^(\d+)\.0$", r"\1", text)
 
 
 def labels_of(answers: Any, start: Any = None) -> list[Label] | None:
@@ -112,10 +130,12 @@ def _unpacked(cell: Any) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(cell)
     with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return ast.literal_eval(_WithoutArrays().visit(ast.parse(cell.strip(), mode="eval")))
+        source = _ITEM.sub(r"\g<0>,", cell) if _BARE_ARRAY.fullmatch(cell) else cell
+        return ast.literal_eval(_WithoutNumPy().visit(ast.parse(source.strip(), mode="eval")))
     return {} if cell.lstrip().startswith("{") else cell
 
 
-class _WithoutArrays(ast.NodeTransformer):
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        return node.args[0] if ast.unparse(node.func) == "array" and node.args else node
+class _WithoutNumPy(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> Any:
+        wraps = re.fullmatch(r"(?:np\.)?(?:array|str_|u?int\d+)", ast.unparse(node.func))
+        return self.visit(node.args[0]) if wraps and node.args else node

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from incqa_keras.data.formats.records import Record, columns, flat_record
+from incqa_keras.data.formats.records import Record, columns, flat_record, plain_name
 
 SEPARATORS = ",;\t|"
 LINES_ABOVE_HEADER = 100
@@ -72,7 +72,7 @@ def _find_header(lines: Iterator[str], name: object) -> tuple[list[str], dict[st
             }
             header = next(csv.reader([line], **dialect))
             if columns(header).keys() >= _NEEDED:
-                named = [cell.strip().lower() for cell in header if columns([cell])]
+                named = [plain_name(cell) for cell in header if columns([cell])]
                 if len(set(named)) < len(named):
                     raise ValueError(f"{name} has two columns named {max(named, key=named.count)}.")
                 return header, dialect
@@ -87,7 +87,12 @@ def _cells(line: str, rest: Iterator[str], width: int, dialect: dict[str, Any]) 
         with contextlib.suppress(csv.Error):
             return next(csv.reader([line], strict=True, **dialect))
         return plain
-    return next(csv.reader(itertools.chain([line], rest), strict=True, **dialect))
+    cells = next(csv.reader(itertools.chain([line], rest), strict=True, **dialect))
+    if dialect["delimiter"] == "\t" and any(
+        cell.count("\t") >= width - 1 and "\n" in cell for cell in cells
+    ):
+        raise csv.Error("it takes in the next rows")
+    return cells
 
 
 def _no_columns(name: object) -> ValueError:
