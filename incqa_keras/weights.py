@@ -50,6 +50,8 @@ def read_arrays(path: Path) -> Arrays:
         stored = safetensors.numpy.load(path.read_bytes())
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is damaged: {error}") from None
+    except KeyError as error:
+        raise ValueError(f"{path} holds numbers of type {error}. Save it in float32.") from None
     return {
         name: array * stored[name + _SCALE] if name + _SCALE in stored else array
         for name, array in stored.items()

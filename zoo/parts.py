@@ -24,12 +24,17 @@ _INHERITED = (*_SHAPE, "vocabulary_size", "no_answer")
 
 @dataclasses.dataclass(frozen=True)
 class Parts:
-    """Unless they are `complete`, weights that are not given start fresh."""
+    """Unless they are `complete`, weights that are not given start fresh.
+
+    Attributes:
+        earlier: The `training` record of the run that the weights come from.
+    """
 
     config: RunConfig
     vocabulary: list[str]
     weights: "Arrays"
     complete: bool = False
+    earlier: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def model(self) -> "SpanModel":
         from incqa_keras.models import DocQA, SlicedTransformer
@@ -90,6 +95,7 @@ def _from_run(name: str, folder: Path, overrides: dict[str, Any]) -> Parts:
         RunConfig(name, _fitted_options(name, overrides, base), parts.config.reading),
         parts.vocabulary,
         parts.weights,
+        earlier=parts.config.training,
     )
 
 

@@ -62,7 +62,8 @@ class HyperModel(keras_tuner.HyperModel):
             )
         for key, values in {**choices, **self.space}.items():
             if key not in self.fixed:
-                drawn[key] = hp.Choice(key, list(values))
+                mixed = any(isinstance(value, float) for value in values)  # as 0 and 0.1 are
+                drawn[key] = hp.Choice(key, list(map(float, values) if mixed else values))
                 drawn[key] = bool(drawn[key]) if isinstance(values[0], bool) else drawn[key]
         return {**drawn, **self.fixed}
 
@@ -146,7 +147,7 @@ def tune(
 
     results = search.search(space, model.objective.name, run_trial, out, trials, identity)
     if not (out / search.BEST).exists():
-        raise ValueError("Every trial diverged. Search lower values of learning_rate.")
+        raise ValueError("Every trial failed. The messages above give each cause.")
     if not model.read_cost:  # then no trial needed its thresholds
         _fit_thresholds(out / search.BEST, examples)
     return results

@@ -1,5 +1,6 @@
 """Chooses an epoch's training rows: each question with its answer's text, and with negatives."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import tensorflow as tf
 
 from incqa_keras.data.examples import Example
 from incqa_keras.models import SpanModel
+from incqa_keras.options import MAX_QUESTION_TOKENS
 from incqa_keras.text import Tokenizer, slicer
 from incqa_keras.text.relevancy import Relevancy
 
@@ -43,10 +45,16 @@ class Rows:
         self._texts = list(index)
         tokens = tokenizer.tokenize_all(self._texts)
         self.ids = tokens.ids.values
-        self.question_ids = tokenizer.tokenize_all([e.question for e in examples]).ids
+        longest = model.max_question if model else MAX_QUESTION_TOKENS
+        self.question_ids = tokenizer.tokenize_all([e.question for e in examples]).ids[:, -longest:]
         self._breaks, self._limits = tokens.breaks, tokens.ids.row_splits.numpy()
         self._starts, self._ends = tokens.starts.values.numpy(), tokens.ends.values.numpy()
         self._spans = np.array([self._find_span(question) for question in range(len(examples))])
+        self._labelled: dict[tuple[str, int], list[list[int]]] = {}
+        for example, passage, span in zip(
+            examples, self._passage, self._spans.tolist(), strict=True
+        ):
+            self._labelled.setdefault((example.question, passage), []).append(span)
         self._slice_size = model.slice_size if model and model.independent_slices else None
         if model:
             self._relevancy = Relevancy(tokenizer.vocabulary, model.words.embeddings.value)
@@ -134,13 +142,15 @@ class Rows:
             yield from zip(part, among[np.argsort(-scores, kind="stable")], strict=True)
 
     def _holds_answer(self, question: int, pieces: slicer.Slices, piece: int) -> bool:
-        begin, end = pieces.begin[piece], pieces.end[piece]
-        start, last = self._spans[question]
-        if begin == end or start < 0:
+        """Whether the piece has the answer's words, or any labelled answer to the same question."""
+        example, begin, end = self._examples[question], pieces.begin[piece], pieces.end[piece]
+        if not example.answers:
             return False
-        text = self._texts[pieces.row[piece]][self._starts[begin] : self._ends[end - 1]].lower()
-        answers = self._examples[question].answers
-        return bool(start < end and last >= begin) or any(a.lower() in text for a in answers)
+        labelled = self._labelled.get((example.question, pieces.row[piece]), ())
+        text = _bare(self._texts[pieces.row[piece]][self._starts[begin] : self._ends[end - 1]])
+        return any(start < end and last >= begin for start, last in labelled) or any(
+            _bare(answer) in text for answer in example.answers
+        )
 
     def _find_span(self, question: int) -> tuple[int, int]:
         """The first and last token that overlap the answer; -1 twice where there is none."""
@@ -154,3 +164,7 @@ class Rows:
         if start > last or example.context[example.start : end] != example.answers[0]:
             raise ValueError(f"Question {example.id}: its answer is not in its passage.")
         return start, last
+
+
+def _bare(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))

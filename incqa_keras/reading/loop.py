@@ -90,7 +90,9 @@ class ReadingLoop(tf.Module):
         window = Window(self._tokenizer, text, state["window_offset"], final)
         error = tf.where(was_done, state["error"], self._find_error(question_ids, window))
         live = ~was_done & (error == "")
-        question_ids = question_ids.to_tensor()[:, : strategy.model.max_question]
+        # A refused question must not widen the batch.
+        longest = tf.reduce_max(tf.where(live, question_ids.row_lengths(), 1))
+        question_ids = question_ids.to_tensor(shape=[None, longest])
         # A served state comes from the caller, and must not index outside its own row.
         position = tf.clip_by_value(state["progress"]["position"], 0, window.settled)
         progress = {**state["progress"], "position": position}

@@ -19,7 +19,6 @@ from tqdm import tqdm
 from incqa_keras import run_folder
 from incqa_keras.data.batches import Batches
 from incqa_keras.data.examples import Example, split_by_document
-from incqa_keras.evaluation.scoring import evaluate
 from incqa_keras.models import SpanModel
 from incqa_keras.options import Recipe
 from incqa_keras.reading import Reader
@@ -28,7 +27,7 @@ from incqa_keras.text import Tokenizer
 from incqa_keras.training.checkpoint import Checkpoint
 from incqa_keras.training.claim import claim, fingerprint
 from incqa_keras.training.step import make_optimizer, make_train_step
-from incqa_keras.training.thresholds import fit_settings, fit_span_limit
+from incqa_keras.training.thresholds import fit_settings, fit_span_limit, held_out_scores
 from incqa_keras.training.workers import Workers, default_strategy
 from incqa_keras.weights import assign, values_of, write_arrays
 
@@ -181,7 +180,7 @@ class _Run:
                 if due and workers.chief:
                     checkpoint.save()
                     logs.flush()
-                    saved = now
+                    saved = time.monotonic()
                 if out_of_time:
                     break
         logs.close()
@@ -226,8 +225,7 @@ class _Run:
         # The best weights come up again at the end.
         key = hashlib.sha256(b"".join(map(np.ndarray.tobytes, weights.values()))).hexdigest()
         if key not in self.scored:
-            scores = evaluate(self.reader, self.held_out, read_all=True)
-            self.scored[key] = {name: scores[name] for name in ("exact_match", "f1")}
+            self.scored[key] = held_out_scores(self.reader, self.held_out)
         return self.scored[key]
 
     def _store(self, scores: dict[str, float], finished: bool) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import keras_tuner
+import tensorflow as tf
 
 from incqa_keras.files import locked_folder, parse_json, read_json_text, replacing
 from incqa_keras.training.claim import differences
@@ -17,7 +18,7 @@ from incqa_keras.training.fit import DivergedError
 
 IDENTITY = "search.json"
 BEST = "best"
-FAILED = -1e9  # the score of a trial that diverged
+FAILED = -1e9  # the score of a trial that diverged or ran out of memory
 
 RunTrial = Callable[[keras_tuner.HyperParameters, Path], dict[str, float]]
 
@@ -100,7 +101,7 @@ class _Search(keras_tuner.RandomSearch):
         self.save()  # so that a kill from here on brings this trial back
         try:
             return self._run(trial.hyperparameters, self._run_folder(trial))
-        except DivergedError as error:
+        except (DivergedError, tf.errors.ResourceExhaustedError) as error:
             _log.warning("Trial %s failed. %s", trial.trial_id, error)
             return {self._objective: FAILED}
         except (ValueError, OSError) as error:  # the tuner would go on to the next trial

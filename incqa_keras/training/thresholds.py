@@ -11,8 +11,9 @@ from incqa_keras.answer import Answer
 from incqa_keras.data.articles import as_articles
 from incqa_keras.data.examples import Example, sample
 from incqa_keras.evaluation.calibration import RIGHT, fit_logistic, sigmoid
-from incqa_keras.evaluation.metric import f1, words
+from incqa_keras.evaluation.metric import f1, official_scores, words
 from incqa_keras.evaluation.readings import NEVER_STOP, Readings
+from incqa_keras.evaluation.scoring import answer_examples
 from incqa_keras.models import SpanModel
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
@@ -73,6 +74,22 @@ def fit_settings(reader: Reader, examples: Sequence[Example]) -> ReadingSettings
         reader.settings = own
 
 
+def held_out_scores(reader: Reader, examples: Sequence[Example]) -> dict[str, float]:
+    """Exact match and F1 when reading everything, with the best threshold for abstaining."""
+    answers = list(answer_examples(reader, examples, min_score=0, read_all=True))
+    if errors := [answer.error for answer in answers if answer.error]:
+        _log.warning("%d held-out questions failed and score 0. %s", len(errors), errors[0])
+    least, unanswerable = 0.0, np.array([not example.answers for example in examples])
+    if unanswerable.any():
+        overlaps = np.array([f1(a.text, e.answers) for a, e in zip(answers, examples, strict=True)])
+        least = fit_min_score(
+            np.array([answer.score for answer in answers]), overlaps, unanswerable
+        )
+    return official_scores(
+        examples, [None if a.error else a.text * (a.score >= least) for a in answers]
+    )
+
+
 def fit_min_score(scores: np.ndarray, overlaps: np.ndarray, unanswerable: np.ndarray) -> float:
     """The highest threshold whose F1 is within `F1_LOST_TO_ABSTAINING` of the best one's."""
     order = np.argsort(scores)
@@ -102,22 +119,30 @@ def _fit(
         elif ranks:  # in order, misleading slices come up before the best one
             on_streams = max(threshold, on_streams or own.stop_threshold)
 
-    asked, answers = [*examples, *longer], passages.at(threshold) + articles.at(threshold)
-    both = list(zip(asked, answers, strict=True))
-    raw = np.clip([answer.score for answer in answers], 1e-6, 1 - 1e-6)
-    lengths = length_measure([len(e.context) if ranks else a.characters_read for e, a in both])
-    features = np.column_stack([np.log(raw / (1 - raw)), np.ones_like(raw), lengths])
-    slope, shift, per_length = fit_logistic(features, np.array([_rightness(*p) for p in both]))
-    per_length = per_length if np.ptp(lengths) > 1 else own.score_length  # else it cannot be told
+    answers = passages.at(threshold) + articles.at(threshold)
+    read = [(e, a) for e, a in zip([*examples, *longer], answers, strict=True) if not a.error]
+    if len(read) < FEWEST_TO_CALIBRATE:
+        return own
+    raw = np.clip([answer.score for _, answer in read], 1e-6, 1 - 1e-6)
+    lengths = length_measure(
+        [len(e.context) if ranks else a.characters_read for e, a in read]
+    ).numpy()
+    # Among texts of one length, its effect cannot be told from the shift.
+    varied = np.ptp(lengths) > 1
+    features = np.column_stack([np.log(raw / (1 - raw)), np.ones_like(raw), varied * lengths])
+    slope, shift, per_length = fit_logistic(features, np.array([_rightness(*p) for p in read]))
     slope = max(slope, 0.01)  # calibration never reorders answers
     scores = sigmoid(features @ [slope, shift, per_length])
+    if not varied:
+        per_length = own.score_length
+        shift -= per_length * float(lengths.mean())
 
-    unanswerable = np.array([not example.answers for example in asked])
+    unanswerable = np.array([not example.answers for example, _ in read])
     if unanswerable.any():
-        overlaps = np.array([f1(answer.text, example.answers) for example, answer in both])
+        overlaps = np.array([f1(answer.text, example.answers) for example, answer in read])
         min_score = fit_min_score(scores, overlaps, unanswerable)
     else:
-        parts = np.split(scores, [len(examples)])
+        parts = np.split(scores, [sum(not answer.error for answer in answers[: len(examples)])])
         min_score = min(float(np.quantile(part, WITHHELD)) for part in parts if len(part))
     return dataclasses.replace(
         reader.settings,

@@ -70,6 +70,11 @@ def test_a_transformer_gets_slices_with_and_without_the_answer(tokenizer, transf
     assert 10 < sum("." in text for text, answer in found if answer) < 40
 
 
+def test_a_question_asked_of_many_passages_is_not_its_own_negative(tokenizer):
+    invoices = [Example("", "Total?", f"Total {n} due", (str(n),), 6) for n in range(10, 40)]
+    assert all(a for _, a in rows(tokenizer, Batches(invoices, tokenizer, negatives=1).dataset()))
+
+
 def test_a_long_document_is_cut_around_its_answer(tokenizer):
     book = Example(
         "", QUESTION, FILLER * 99 + FACT + FILLER * 99, ("boiler",), len(FILLER) * 99 + 29

@@ -40,6 +40,12 @@ def test_a_killed_search_resumes_and_its_winner_exports(tmp_path, capsys):
     assert "different search (data was" in capsys.readouterr().err
 
 
+def test_whole_numbers_may_stand_among_fractions():
+    hypermodel = zoo.hypermodel("sliced", space={"dropout": [0, 0.1], "relevancy": [True, False]})
+    settings = hypermodel.settings(keras_tuner.HyperParameters())
+    assert (settings["dropout"], settings["relevancy"]) == (0, True)
+
+
 def test_stock_hyperband_trades_f1_against_reading(tmp_path, tokenizer):
     space = {"learning_rate": [0.005, 0.004, 0.006, 0.0045, 0.0055]}
     model = zoo.hypermodel(
