@@ -39,10 +39,7 @@ class OneLayerReader(SpanModel):
 
     def example_losses(self, inputs, labels, outputs):
         mask = ops.not_equal(inputs["context_ids"], 0)
-        return sum(
-            losses.boundary_loss(outputs[f"{side}_logits"], labels[side], mask, self.no_answer)
-            for side in ("start", "end")
-        )
+        return losses.span_loss(outputs, labels, mask, self.no_answer)
 
     def get_config(self):
         return {"name": self.name}

@@ -142,6 +142,12 @@ class Recipe(_Checked):
     precision: str = _choice("float32", "mixed_float16", "mixed_bfloat16")
     held_out: float = _number(0.03, 0, 0.5)
     seed: int = _number(0, 0, 2**31 - 1, whole=True)
+    teacher: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.teacher is not None:
+            object.__setattr__(self, "teacher", str(self.teacher))
 
 
 @dataclasses.dataclass(frozen=True)

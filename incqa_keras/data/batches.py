@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import tensorflow as tf
 from incqa_keras.data import articles
 from incqa_keras.data.examples import Example
 from incqa_keras.data.rows import Rows
+from incqa_keras.data.teacher import read_teacher
 from incqa_keras.models import SpanModel
 from incqa_keras.options import Recipe
 from incqa_keras.text import Tokenizer
@@ -27,7 +29,7 @@ class Batches:
         examples: What to train on.
         tokenizer: The model's tokenizer.
         batch_size: Rows per batch, over all replicas. An epoch's last batch may be smaller.
-        negatives, hard_negatives, unpunctuated: As in docs/training.md.
+        negatives, hard_negatives, unpunctuated, teacher: As in docs/training.md.
         seed: Fixes the order and every draw.
         model: What will be trained. If its slices are independent, each row is one slice
             rather than a whole passage. Its word vectors find the hard negatives.
@@ -47,6 +49,7 @@ class Batches:
         model: SpanModel | None = None,
         hard_negatives: float = 0.0,
         unpunctuated: float = 0.0,
+        teacher: str | Path | None = None,
     ) -> None:
         if not examples:
             raise ValueError("There are no examples to train on.")
@@ -58,15 +61,20 @@ class Batches:
         self._sliced = bool(model and model.independent_slices)
         stripped = np.random.default_rng(seed).random(len(examples)) < unpunctuated
         pairs = zip(examples, stripped, strict=True)
-        examples = [articles.unpunctuated(e) if strip else e for e, strip in pairs]
-        self.rows = Rows(examples, tokenizer, model)
+        texts = [articles.unpunctuated(e) if strip else e for e, strip in pairs]
+        self.rows = Rows(texts, tokenizer, model)
+        self._taught = None
+        if teacher:
+            places, shares = read_teacher(Path(teacher), examples)
+            positions = [self.rows.positions(q, *sides) for q, sides in enumerate(places)]
+            self._taught = tf.constant(np.array(positions, np.int32)), tf.constant(shares)
         self._epochs: list[list[np.ndarray]] = []
 
     @classmethod
     def for_recipe(
         cls, examples: Sequence[Example], tokenizer: Tokenizer, model: SpanModel, recipe: Recipe
     ) -> "Batches":
-        names = ("batch_size", "negatives", "hard_negatives", "unpunctuated", "seed")
+        names = ("batch_size", "negatives", "hard_negatives", "unpunctuated", "seed", "teacher")
         return cls(examples, tokenizer, model=model, **{n: getattr(recipe, n) for n in names})
 
     def dataset(self, epochs: float = 1, skip: int = 0) -> tf.data.Dataset:
@@ -107,9 +115,19 @@ class Batches:
             "question_ids": _padded(tf.gather(self.rows.question_ids, question)),
             "context_ids": _padded(tf.gather(self.rows.ids, tf.ragged.range(begin, end))),
         }
+        labels = {"start": start, "end": last}
+        if self._taught:
+            positions, shares = (tf.gather(part, question) for part in self._taught)  # [B, 2, K]
+            positions = tf.where(
+                positions < end[:, None, None], positions - begin[:, None, None], -1
+            )
+            width = tf.shape(inputs["context_ids"])[1]
+            targets = tf.reduce_sum(tf.one_hot(positions, width) * shares[..., None], axis=2)
+            left = 1 - tf.reduce_sum(shares, axis=2, keepdims=True)
+            targets += left * tf.one_hot(rows[:, 3:], width)
+            labels.update(start_targets=targets[:, 0], end_targets=targets[:, 1])
         size = tf.shape(rows)[0]
-        weights = tf.fill([size], 1 / tf.cast(size, tf.float32))
-        return inputs, {"start": start, "end": last}, weights
+        return inputs, labels, tf.fill([size], 1 / tf.cast(size, tf.float32))
 
 
 def _padded(ids: tf.RaggedTensor) -> tf.Tensor:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -72,6 +73,17 @@ class Rows:
     def answer_lengths(self) -> np.ndarray:
         """In tokens, for the questions that have an answer."""
         return np.asarray(np.diff(self._spans[self._spans[:, 0] >= 0])[:, 0] + 1)
+
+    def positions(self, question: int, start: Any, last: Any) -> tuple[Any, Any]:
+        """Where in `ids` a span of the question's passage lies, from its first and last character.
+
+        Both may be arrays.
+        """
+        first, limit = self._limits[self._passage[question] :][:2]
+        return (
+            first + self._ends[first:limit].searchsorted(start, "right"),
+            first + self._starts[first:limit].searchsorted(last, "right") - 1,
+        )
 
     def draw(self, random: np.random.Generator, negatives: float, hard: float) -> np.ndarray:
         """Rows of question, first and end position in `ids`, and answer start and end."""
@@ -154,13 +166,11 @@ class Rows:
 
     def _find_span(self, question: int) -> tuple[int, int]:
         """The first and last token that overlap the answer; -1 twice where there is none."""
-        example, passage = self._examples[question], self._passage[question]
+        example = self._examples[question]
         if not example.answers:
             return -1, -1
-        first, limit = self._limits[passage : passage + 2]
         end = example.start + len(example.answers[0])
-        start = first + self._ends[first:limit].searchsorted(example.start, "right")
-        last = first + self._starts[first:limit].searchsorted(end) - 1
+        start, last = self.positions(question, example.start, end - 1)
         if start > last or example.context[example.start : end] != example.answers[0]:
             raise ValueError(f"Question {example.id}: its answer is not in its passage.")
         return start, last

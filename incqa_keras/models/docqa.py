@@ -143,9 +143,7 @@ class DocQA(SpanModel):
                 limit = losses.tokens_before_stop(outputs["stop_confidence"], o.slice_size)
                 read = ops.logical_and(mask, ops.arange(ops.shape(mask)[1]) < limit[:, None])
                 counts = end < limit
-        span = losses.boundary_loss(outputs["start_logits"], labels["start"], read, o.no_answer)
-        span += losses.boundary_loss(outputs["end_logits"], end, read, o.no_answer)
-        return stop + ops.where(counts, span, 0.0)
+        return stop + ops.where(counts, losses.span_loss(outputs, labels, read, o.no_answer), 0.0)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "trainable": self.trainable, **dataclasses.asdict(self.options)}

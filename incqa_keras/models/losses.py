@@ -7,16 +7,30 @@ from incqa_keras.layers.slicing import MASKED, Tensor, split_slices
 MIN_DISTANCE = 16  # the paper leaves its floor on the distance open
 
 
-def boundary_loss(logits: Tensor, gold: Tensor, read: Tensor, no_answer: bool) -> Tensor:
-    """Cross-entropy of the `gold` position among the `read` tokens.
+def span_loss(
+    outputs: dict[str, Tensor], labels: dict[str, Tensor], read: Tensor, no_answer: bool
+) -> Tensor:
+    """`boundary_loss` of the start plus that of the end, against soft targets if there are any."""
+    loss = 0.0
+    for side in ("start", "end"):
+        targets = labels.get(f"{side}_targets")
+        if targets is None:
+            targets = ops.equal(ops.arange(ops.shape(read)[1]), labels[side][:, None])
+        loss += boundary_loss(outputs[f"{side}_logits"], targets, read, no_answer)
+    return loss
 
-    With `no_answer`, a fixed logit of 0 competes too, and is the target where `gold` is
-    -1. That gives logits the same meaning in every passage. Without it such rows cost 0.
+
+def boundary_loss(logits: Tensor, targets: Tensor, read: Tensor, no_answer: bool) -> Tensor:
+    """Cross-entropy of `targets`, each token's share, among the `read` tokens.
+
+    With `no_answer`, a fixed logit of 0 competes too, and its target is what the shares lack
+    of 1. That gives logits the same meaning in every passage. Without it that part costs 0.
     """
     logits = ops.where(read, ops.cast(logits, "float32"), MASKED)
-    logits = ops.pad(logits, [(0, 0), (1, 0)], constant_values=0.0 if no_answer else MASKED)
-    loss = ops.logsumexp(logits, axis=1) - ops.take_along_axis(logits, gold[:, None] + 1, 1)[:, 0]
-    return loss if no_answer else ops.where(gold >= 0, loss, 0.0)
+    targets = ops.where(read, ops.cast(targets, "float32"), 0.0)
+    rivals = ops.pad(logits, [(0, 0), (1, 0)], constant_values=0.0 if no_answer else MASKED)
+    total = 1.0 if no_answer else ops.sum(targets, axis=1)
+    return total * ops.logsumexp(rivals, axis=1) - ops.sum(targets * logits, axis=1)
 
 
 def stop_loss(

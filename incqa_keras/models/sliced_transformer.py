@@ -86,10 +86,7 @@ class SlicedTransformer(SpanModel):
     def example_losses(self, inputs: Tensors, labels: Tensors, outputs: Tensors) -> Tensor:
         # Against the logit of "no answer", each term also trains the stop head.
         mask = ops.not_equal(inputs["context_ids"], 0)
-        start = losses.boundary_loss(outputs["start_logits"], labels["start"], mask, no_answer=True)
-        return start + losses.boundary_loss(
-            outputs["end_logits"], labels["end"], mask, no_answer=True
-        )
+        return losses.span_loss(outputs, labels, mask, no_answer=True)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "trainable": self.trainable, **dataclasses.asdict(self.options)}

@@ -23,6 +23,7 @@ class SpanModel(keras.Model):
         `stop_logits`, `stop_confidence`: `[batch, slices]`, for a model with a stop head.
     Labels:
         `start`, `end`: `[batch]`, inclusive token positions; -1 where there is no answer.
+        `start_targets`, `end_targets`: optional, `[batch, tokens]`: soft targets, to distil.
 
     The loss is built in: `model.compile(optimizer="adam")` is all that `fit` needs.
     """

@@ -32,9 +32,9 @@ def make_train_step(
     def on_replica(inputs: Any, labels: Any, weights: tf.Tensor) -> tf.Tensor:
         # cuDNN refuses an empty batch, which a replica gets when rows run short.
         filler = tf.maximum(1 - tf.shape(weights)[0], 0)
-        inputs = tf.nest.map_structure(lambda ids: _add_rows(ids, filler), inputs)
-        labels = tf.nest.map_structure(lambda label: tf.pad(label, [[0, filler]]), labels)
-        weights = tf.pad(weights, [[0, filler]])
+        inputs, labels, weights = tf.nest.map_structure(
+            lambda part: _add_rows(part, filler), (inputs, labels, weights)
+        )
         with tf.GradientTape() as tape:
             loss = model.compute_loss(inputs, labels, model(inputs, training=True), weights)
         gradients = tape.gradient(loss, model.trainable_variables, tf.constant(scale))
@@ -54,8 +54,9 @@ def make_train_step(
     return train_step
 
 
-def _add_rows(ids: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    return tf.pad(ids, [[0, rows], [0, tf.maximum(1 - tf.shape(ids)[1], 0)]])
+def _add_rows(part: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    tokens = [[0, tf.maximum(1 - tf.shape(part)[1], 0)]] if part.shape.rank == 2 else []
+    return tf.pad(part, [[0, rows], *tokens])
 
 
 class _Triangle(keras.optimizers.schedules.LearningRateSchedule):

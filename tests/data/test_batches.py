@@ -6,6 +6,7 @@ import pytest
 from incqa_keras.data.articles import as_articles, unpunctuated
 from incqa_keras.data.batches import Batches
 from incqa_keras.data.examples import Example, split_by_document
+from incqa_keras.data.teacher import SHARE, TEMPERATURE, write_teacher
 from incqa_keras.data.toy import toy_examples
 from tests.helpers import FACT, FILLER, QUESTION, small_model
 
@@ -68,6 +69,36 @@ def test_a_transformer_gets_slices_with_and_without_the_answer(tokenizer, transf
     assert sum(not answer for _, answer in found) == 50
     assert max(len(text.split()) for text, _ in found) <= 16
     assert 10 < sum("." in text for text, answer in found if answer) < 40
+
+
+def test_a_teachers_opinion_is_shared_out_among_slices(tokenizer, transformer, tmp_path):
+    context = "Ropes lay coiled beside the shed, as they had all through the winter. " + FACT
+    asked = Example("", QUESTION, context, ("boiler room",), context.index("boiler"))
+    unseen = dataclasses.replace(asked, question="Where?")
+    starts = [context.index("the boiler"), context.index("shed")]
+    lasts = [context.index("room") + 3, context.index("shed") + 3]
+    path, logits = tmp_path / "teacher", np.full((1, 2, 2), [TEMPERATURE * np.log(3), 0])
+    write_teacher(path, [asked], np.array([[starts, lasts]]), logits)
+
+    def targets(example):
+        batches = Batches([example, asked], tokenizer, 1, 1, model=transformer, teacher=path)
+        return [
+            {
+                (side, tokenizer.vocabulary[token]): share
+                for side in ("start", "end")
+                for token, share in zip(x["context_ids"][0], y[f"{side}_targets"][0], strict=True)
+                if share
+            }
+            for x, y, _ in batches.dataset().as_numpy_iterator()
+        ]
+
+    right = {("start", "the"): 0.75 * SHARE, ("start", "boiler"): 1 - SHARE}
+    found = targets(unseen)
+    assert pytest.approx({**right, ("end", "room"): 1 - SHARE / 4}, abs=1e-3) in found
+    assert pytest.approx({(s, "shed"): SHARE / 4 for s in ("start", "end")}, abs=1e-3) in found
+    assert {("start", "boiler"): 1, ("end", "room"): 1} in found
+    with pytest.raises(ValueError, match="none of these questions"):
+        Batches([unseen], tokenizer, teacher=path)
 
 
 def test_a_question_asked_of_many_passages_is_not_its_own_negative(tokenizer):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from incqa_keras.models import DocQA
+from incqa_keras.models import DocQA, losses
 from tests.helpers import assert_close, random_inputs, sigmoid, softmax
 
 SIZE, LENGTHS = 10, [45, 45, 23, 12]
@@ -68,3 +68,15 @@ def test_losses_match_their_formulas(options):
     ]
     assert_close(model.example_losses(inputs, labels, outputs), expected)
     assert_close(model.compute_loss(inputs, labels, outputs), np.mean(expected))
+
+
+@pytest.mark.parametrize("no_answer", [True, False])
+def test_soft_targets_give_their_cross_entropy(no_answer):
+    random = np.random.default_rng(0)
+    logits, read = random.normal(size=(2, 6)).astype("float32"), np.arange(6) < np.c_[[6, 4]]
+    targets = read * random.uniform(0, 0.15, (2, 6))
+    expected = []
+    for row, shares, count in zip(logits, targets, (6, 4), strict=True):
+        shares = np.append(shares[:count], [1 - shares.sum()] * no_answer)
+        expected.append(-shares @ np.log(softmax(np.append(row[:count], [0] * no_answer))))
+    assert_close(losses.boundary_loss(logits, targets, read, no_answer), expected)

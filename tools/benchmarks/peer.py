@@ -9,6 +9,7 @@ import math
 import re
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -63,18 +64,22 @@ class Peer:
         paragraphs = best_paragraphs(question, context.split("\n\n"))
         return max(self._best_span(question.strip(), paragraph) for paragraph in paragraphs)[1]
 
-    def _best_span(self, question: str, context: str) -> tuple[float, str]:
+    def windows(self, question: str, context: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The character offsets and the logits of each window's tokens, as `[tokens, 2]`."""
         first = self.tokenizer.encode(question, context)
-        candidates = []
         for window in (first, *first.overflowing):
             (logits,) = self.session.run(None, {"ids": np.array([window.ids], np.int32)})
             inside = [index for index, part in enumerate(window.sequence_ids) if part == 1]
-            start, end = logits[0, inside].T
+            yield np.array(window.offsets)[inside], logits[0, inside]
+
+    def _best_span(self, question: str, context: str) -> tuple[float, str]:
+        candidates = []
+        for offsets, logits in self.windows(question, context):
+            start, end = logits.T
             length = np.arange(len(end))[None, :] - np.arange(len(start))[:, None]
             spans = np.where((length >= 0) & (length < MAX_SPAN), start[:, None] + end, -np.inf)
             s, e = np.unravel_index(spans.argmax(), spans.shape)
-            text = context[window.offsets[inside[s]][0] : window.offsets[inside[e]][1]]
-            candidates.append((float(spans[s, e]), text))
+            candidates.append((float(spans[s, e]), context[offsets[s, 0] : offsets[e, 1]]))
         return max(candidates)
 
 
