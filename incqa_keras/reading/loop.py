@@ -92,7 +92,7 @@ class ReadingLoop(tf.Module):
         live = ~was_done & (error == "")
         # A refused question must not widen the batch.
         longest = tf.reduce_max(tf.where(live, question_ids.row_lengths(), 1))
-        question_ids = question_ids.to_tensor(shape=[None, longest])
+        question_ids = question_ids.to_tensor(shape=tf.stack([question_ids.nrows(), longest]))
         # A served state comes from the caller, and must not index outside its own row.
         position = tf.clip_by_value(state["progress"]["position"], 0, window.settled)
         progress = {**state["progress"], "position": position}
