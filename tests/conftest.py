@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -15,13 +16,23 @@ tf.config.set_logical_device_configuration(
 
 
 @pytest.fixture(scope="session")
-def shipped():
-    return zoo.load()
+def load():
+    return functools.cache(zoo.load)
 
 
 @pytest.fixture(scope="session")
-def tokenizer(shipped):
-    return shipped.tokenizer
+def shipped(load):
+    return load(zoo.registry.DEFAULT_READER)
+
+
+@pytest.fixture(scope="session")
+def recurrent(load):
+    return load("sliced_step_transfer")
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    return zoo.tokenizer()
 
 
 @pytest.fixture(scope="session")

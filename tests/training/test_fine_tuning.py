@@ -29,7 +29,9 @@ def test_mixed_precision_trains_and_fine_tuning_adapts_the_result(tmp_path):
     config = zoo.train("sliced_minilm", list(whole_sentences(300)), second, first, **FAST)
     assert config.scores["held_out_before"]["f1"] < 55 < 70 < config.scores["held_out"]["f1"]
     assert config.reading.score_slope != 1  # 45 held-out questions are enough to calibrate
-    assert evaluate(zoo.load(second), list(whole_sentences(20)))["f1"] > 65
+    reader = zoo.load(second)
+    reader.xla = False
+    assert evaluate(reader, list(whole_sentences(20)))["f1"] > 65
 
 
 @pytest.mark.parametrize("name", zoo.names())

@@ -10,17 +10,17 @@ from incqa_keras import run_folder
 from incqa_keras.data.toy import toy_examples
 from incqa_keras.evaluation.scoring import evaluate
 from incqa_keras.weights import read_arrays
-from tests.helpers import incqa, toy_file
+from tests.helpers import TINY, incqa, set_arguments, toy_file
 from zoo import cli
 
-SETTINGS = ["units=8", "slice_size=8", "transfer=match", "batch_size=7", "epochs=8", "held_out=0.1"]
+SETTINGS = {**TINY, "dropout": 0.05, "batch_size": 7, "epochs": 12, "held_out": 0.1}
 
 
 @pytest.fixture(scope="module")
 def command(tmp_path_factory):
     data = toy_file(tmp_path_factory.mktemp("data"), 100)
-    settings = [f"--set={setting}" for setting in [*SETTINGS, "learning_rate=0.02"]]
-    return ["train", "sliced_step_transfer", "--data", str(data), *settings]
+    settings = set_arguments({**SETTINGS, "learning_rate": 0.004})
+    return ["train", "sliced_minilm", "--data", str(data), *settings]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,9 @@ def test_a_broken_run_ends_where_an_unbroken_one_does(runs):
 
 def test_the_run_has_learned_and_logged(runs):
     assert run_folder.read_config(runs[0]).scores["held_out"]["f1"] > 80
-    assert evaluate(zoo.load(runs[0]), toy_examples(30, seed=1))["f1"] > 80
+    reader = zoo.load(runs[0])
+    reader.xla = False
+    assert evaluate(reader, toy_examples(30, seed=1))["f1"] > 80
     (events,) = (runs[0] / "logs").iterdir()
     assert b"train/loss" in events.read_bytes()
     assert b"held_out/f1" in events.read_bytes()

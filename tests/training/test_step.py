@@ -41,7 +41,7 @@ def test_two_replicas_make_one_devices_update(tokenizer, cudnn_rules):
 
 def test_plain_keras_fit_learns_under_a_strategy(tokenizer, tmp_path):
     with default_strategy().scope():
-        model = small_model("sliced")
+        model = small_model("sliced_minilm", layers=1, slice_size=64)
         model.compile(keras.optimizers.Adam(0.03))
     dataset = Batches(toy_examples(41), tokenizer, batch_size=8).dataset()
     losses = model.fit(dataset, epochs=6, shuffle=False, verbose=0).history["loss"]

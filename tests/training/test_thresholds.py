@@ -27,21 +27,21 @@ def test_min_score_abstains_where_that_pays():
     assert fit_min_score(scores, overlaps, overlaps == 0) == 0.7
 
 
-def test_the_span_limit_follows_long_answers(shipped):
+def test_the_span_limit_follows_long_answers(recurrent):
     short, long = np.array([3] * 200 + [500]), np.array([3, 70, 20])
-    assert fit_span_limit(shipped.settings, short, shipped.model) == shipped.settings
-    fitted = fit_span_limit(shipped.settings, long, shipped.model)
+    assert fit_span_limit(recurrent.settings, short, recurrent.model) == recurrent.settings
+    fitted = fit_span_limit(recurrent.settings, long, recurrent.model)
     assert (fitted.max_span, fitted.length_penalty) == (70, 0)
 
 
-def test_a_few_examples_leave_the_settings_alone(shipped):
-    assert fit_settings(shipped, toy_examples(20)) == shipped.settings
+def test_a_few_examples_leave_the_settings_alone(recurrent):
+    assert fit_settings(recurrent, toy_examples(20)) == recurrent.settings
 
 
-def test_fitted_thresholds_cost_no_more_than_they_may(shipped, squad, monkeypatch):
+def test_fitted_thresholds_cost_no_more_than_they_may(recurrent, squad, monkeypatch):
     examples = load_examples(squad / "train-v1.1.json.gz")[::200]
-    monkeypatch.setattr(shipped, "settings", fit_settings(shipped, examples))
-    fitted = evaluate(shipped, examples)
+    monkeypatch.setattr(recurrent, "settings", fit_settings(recurrent, examples))
+    fitted = evaluate(recurrent, examples)
     assert fitted["calibration_error"] < 0.08
-    assert fitted["f1"] >= 0.992 * evaluate(shipped, examples, read_all=True)["f1"]
+    assert fitted["f1"] >= 0.992 * evaluate(recurrent, examples, read_all=True)["f1"]
     assert fitted["tokens_read"] < 95

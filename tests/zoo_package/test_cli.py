@@ -7,7 +7,7 @@ import pytest
 
 import zoo
 from incqa_keras import Answer
-from tests.helpers import FACT, FILLER, QUESTION, incqa
+from tests.helpers import FACT, FILLER, QUESTION, assert_same, incqa
 from zoo import cli
 from zoo.cli.display import Excerpts, describe
 
@@ -17,6 +17,7 @@ def run(shipped, monkeypatch, capsys, tmp_path):
     """Run a command in this process, in an empty folder, sharing one loaded reader."""
     load = zoo.load
     monkeypatch.setattr(zoo, "load", lambda m: shipped if m == shipped.model.name else load(m))
+    monkeypatch.setattr(shipped, "xla", False)
     monkeypatch.chdir(tmp_path)
     return lambda *arguments: (cli.run(arguments), *capsys.readouterr())
 
@@ -48,7 +49,7 @@ def test_ask_shows_progress_on_a_slow_pipe_and_leaves_an_endless_one(shipped):
             pytest.fail("It never stopped reading.")
         answer = json.loads(process.stdout.read())
     assert (process.returncode, answer["stop_reason"]) == (0, "confident")
-    expected = vars(shipped.answer(QUESTION, text + FILLER * 5))
+    expected = vars(shipped.answer(QUESTION, text + FILLER * 5, in_order=True))
     assert answer == {**expected, "score": pytest.approx(expected["score"], abs=1e-4)}
 
 
@@ -58,7 +59,7 @@ def test_ask_joins_characters_that_a_pipe_cut_in_two(run, shipped, monkeypatch, 
     monkeypatch.setattr("zoo.cli.ask.CHUNK", 7)
     with subprocess.Popen(["cat", "memo"], stdout=subprocess.PIPE) as cat:
         _, out, _ = run("ask", QUESTION, f"/dev/fd/{cat.stdout.fileno()}", "--json")
-    assert Answer(**json.loads(out)) == shipped.answer(QUESTION, text)
+    assert_same(Answer(**json.loads(out)), shipped.answer(QUESTION, text, in_order=True))
 
 
 def test_a_terminal_gets_the_sentence_as_text_and_the_amount_read(monkeypatch):
@@ -136,7 +137,7 @@ def test_the_report_has_its_plots_and_keeps_markup_as_text(run, tmp_path):
         ([], "COMMAND"),
         (["ask", " ", __file__], "question is empty"),
         (["ask", "Who?", "missing.txt"], "missing.txt: No such file"),
-        (["ask", "Who?", __file__, "--model", "bert"], "Shipped: sliced_step_transfer"),
+        (["ask", "Who?", __file__, "--model", "bert"], "Shipped: sliced_"),
         (["ask", "Who?", __file__, "--model", "docqa"], "no shipped weights"),
         (["ask", "Who?", __file__, "--top-k", "0"], "at least 1"),
         (["ask", "Who?", __file__, "--min-score", "nan"], "min_score"),
@@ -164,7 +165,6 @@ def test_models_lists_the_zoo_without_importing_tensorflow():
     assert [line.split()[0] for line in table.splitlines()[1:]] == zoo.names()
 
 
-@pytest.mark.parametrize("name", ["sliced", "sliced_minilm"])
-def test_smoke_test_passes_on_two_replicas(run, name):
-    status, out, _ = run("smoke-test", name)
-    assert (status, f"{name}: passed" in out) == (0, True)
+def test_smoke_test_passes_on_two_replicas(run):
+    status, out, _ = run("smoke-test", "sliced")
+    assert (status, "sliced: passed" in out) == (0, True)

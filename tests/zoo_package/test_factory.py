@@ -38,17 +38,17 @@ def test_docqa_has_the_published_size():
     assert size == 1_256_905 - character_cnn - wider_input
 
 
-def test_shipped_weights_load_with_other_options(shipped):
+def test_shipped_weights_load_with_other_options(recurrent):
     model = zoo.build("sliced_step_transfer", pretrained=True, slice_size=32, early_stop=False)
     assert (model.slice_size, sorted(model.output)) == (32, ["end_logits", "start_logits"])
-    np.testing.assert_equal(model.end.get_weights(), shipped.model.end.get_weights())
+    np.testing.assert_equal(model.end.get_weights(), recurrent.model.end.get_weights())
 
 
-def test_another_model_can_start_from_a_runs_weights(shipped):
+def test_another_model_can_start_from_a_runs_weights(recurrent):
     folder = registry.preset("sliced_step_transfer")
     model = zoo.build("docqa", pretrained=folder)
     assert model.slice_size is None
-    np.testing.assert_equal(model.residual.get_weights(), shipped.model.residual.get_weights())
+    np.testing.assert_equal(model.residual.get_weights(), recurrent.model.residual.get_weights())
     with pytest.raises(ValueError, match="cannot start from"):
         zoo.build("sliced_minilm", pretrained=folder)
 

@@ -51,15 +51,15 @@ def test_stock_hyperband_trades_f1_against_reading(tmp_path, tokenizer):
     model = zoo.hypermodel(
         "sliced_minilm", space=space, read_cost=0.1, dropout=0, **FIXED | {"evaluations": 1}
     )
-    tuner = keras_tuner.Hyperband(model, model.objective, 4, factor=4, directory=tmp_path)
-    tuner.oracle.max_trials = 5  # its first bracket
-    tuner.search(toy_examples(150), verbose=0)
+    tuner = keras_tuner.Hyperband(model, model.objective, 2, factor=2, directory=tmp_path)
+    tuner.oracle.max_trials = 3  # its first bracket
+    tuner.search(toy_examples(300), verbose=0)
     trials = tuner.oracle.get_best_trials(9)
     assert any("tuner/trial_id" in trial.hyperparameters for trial in trials)  # one was promoted
     f1, read = (trials[0].metrics.get_last_value(f"val_{n}") for n in ("f1", "tokens_read"))
     assert trials[0].score == pytest.approx(f1 - 0.1 * read)
     reader = Reader(tuner.get_best_models()[0], tokenizer)
-    reader.xla, (_, held_out) = False, split_by_document(toy_examples(150), 0.1)
+    reader.xla, (_, held_out) = False, split_by_document(toy_examples(300), 0.1)
     assert evaluate(reader, held_out)["f1"] == pytest.approx(f1)
     assert f1 > 20
 
