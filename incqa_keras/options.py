@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 RNN_NAMES = ("encoder", "match", "start", "end")
+DECODINGS = ("log_probability", "probability_sum", "greedy")
 MAX_QUESTION_TOKENS = 256
 
 
@@ -92,6 +93,27 @@ class DocQAOptions(_Checked):
                 "transfer and early_stop need a slice_size, and go with neither "
                 "unidirectional nor global_prediction."
             )
+
+
+@dataclasses.dataclass(frozen=True)
+class CoattentionOptions(_Checked):
+    """The arguments of `models.CoattentionReader`. docs/models.md explains each."""
+
+    vocabulary_size: int = _number(30522, 2, whole=True)
+    word_width: int = _number(192, 1, whole=True)
+    units: int = _number(100, 1, whole=True)
+    cell: str = _choice("lstm", "gru")
+    dropout: float = _number(0.1, 0, 0.95)
+    no_answer: bool = True
+    relevancy: bool = True
+    relevancy_pooling: str = _choice("max", "mean")
+    coattention_levels: int = _number(2, 0, 2, whole=True)
+    affinity: str = _choice("dot", "bilinear")
+    fusion: str = _choice("concatenate", "elementwise")
+    decoder: str = _choice("conditioned_bilstm", "bilstm", "two_layer", "dense")
+    decoding: str = _choice(*DECODINGS)
+    gaussian_width: float = _number(0.0, 0)
+    overlong_cost: float = _number(0.0, 0)
 
 
 @dataclasses.dataclass(frozen=True)

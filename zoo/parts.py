@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from incqa_keras import run_folder
-from incqa_keras.options import TransformerOptions
+from incqa_keras.options import CoattentionOptions, DocQAOptions, TransformerOptions
 from incqa_keras.run_folder import RunConfig
 from zoo import registry
 
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 _WORD_TABLE = "words/embeddings"
 _SOURCES = ("word_vectors", "backbone")
 # What a trained network's weights depend on. Its other options may change from run to run.
-_SHAPE = ("units", "cell", "word_width", "relevancy", "width", "heads", "inner_width")
+_SHAPE = (
+    *("units", "cell", "word_width", "relevancy", "coattention_levels", "fusion"),
+    *("width", "heads", "inner_width"),
+)
 # What a recurrent model takes from a run of another name, such as `sliced` from `docqa`.
 _INHERITED = (*_SHAPE, "vocabulary_size", "no_answer")
 
@@ -37,10 +40,14 @@ class Parts:
     earlier: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def model(self) -> "SpanModel":
-        from incqa_keras.models import DocQA, SlicedTransformer
+        from incqa_keras import models
         from incqa_keras.weights import assign
 
-        kind = SlicedTransformer if _is_transformer(self.config.model) else DocQA
+        kind = {
+            DocQAOptions: models.DocQA,
+            CoattentionOptions: models.CoattentionReader,
+            TransformerOptions: models.SlicedTransformer,
+        }[registry.entry(self.config.model).family]
         model = kind(name=self.config.model, **self.config.options)
         assign([w for w in model.weights if self.complete or w.path in self.weights], self.weights)
         return model
@@ -72,7 +79,7 @@ def starting_point(name: str, trained: Path | None, overrides: dict[str, Any]) -
         raise ValueError(f"Trained weights come with their own {' and '.join(sources)}.")
     if trained:
         parts = _from_run(name, trained, overrides)
-    elif _is_transformer(name):
+    elif registry.entry(name).family is TransformerOptions:
         parts = _from_backbone(name, sources.get("backbone"), overrides)
     else:
         parts = _from_word_vectors(name, sources.get("word_vectors"), overrides)
@@ -87,7 +94,7 @@ def _from_run(name: str, folder: Path, overrides: dict[str, Any]) -> Parts:
     parts = read_folder(folder)
     source, base = parts.config.model, parts.config.options
     if source != name:
-        if _is_transformer(source) or _is_transformer(name):
+        if registry.entry(source).family is not registry.entry(name).family:
             raise ValueError(f"{name} cannot start from {folder}, which holds {source}.")
         inherited = {key: base[key] for key in _INHERITED if key in base}
         base = {**inherited, **registry.entry(name).defaults}
@@ -134,7 +141,3 @@ def _fitted_options(name: str, overrides: dict[str, Any], base: dict[str, Any]) 
         key = changed[0]
         raise ValueError(f"The weights do not fit {key}={overrides[key]}: theirs is {base[key]}.")
     return registry.resolve_options(name, overrides, base)
-
-
-def _is_transformer(name: str) -> bool:
-    return registry.entry(name).family is TransformerOptions

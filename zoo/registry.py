@@ -5,7 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from incqa_keras.options import RNN_NAMES, DocQAOptions, Recipe, TransformerOptions, refuse_unknown
+from incqa_keras.options import (
+    RNN_NAMES,
+    CoattentionOptions,
+    DocQAOptions,
+    Recipe,
+    TransformerOptions,
+    refuse_unknown,
+)
 
 PRESETS = Path(__file__).parent / "presets"
 DEFAULT_READER = "sliced_step_transfer"
@@ -44,7 +51,7 @@ class Entry:
     summary: str
     defaults: Mapping[str, Any]
     options: tuple[str, ...]
-    family: type[DocQAOptions | TransformerOptions] = DocQAOptions
+    family: type[DocQAOptions | CoattentionOptions | TransformerOptions] = DocQAOptions
     recipe: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     fine_tuning: Mapping[str, Any] = dataclasses.field(
         default_factory=lambda: {"learning_rate": 5e-4}
@@ -54,6 +61,19 @@ class Entry:
     )
     search_from_scratch: Mapping[str, Sequence[Any]] = dataclasses.field(
         default_factory=lambda: {"units": (100, 64, 128), "cell": ("gru", "lstm")}
+    )
+
+
+def _coattention(summary: str, decoder: str) -> Entry:
+    options = [
+        f.name for f in dataclasses.fields(CoattentionOptions) if f.name != "vocabulary_size"
+    ]
+    return Entry(
+        summary,
+        {"decoder": decoder},
+        ("word_vectors", *options),
+        CoattentionOptions,
+        search_from_scratch={"units": (100, 64, 128), "fusion": ("concatenate", "elementwise")},
     )
 
 
@@ -93,6 +113,10 @@ MODELS = {
         search={"dropout": (0.0, 0.1), "slice_size": (128, 96, 192)},
         search_from_scratch={},
     ),
+    "relevancy_coattention": _coattention(
+        "Coattention on relevancy-scaled words; needs the whole text", "conditioned_bilstm"
+    ),
+    "coattention_baseline": _coattention("The same, with one dense layer as its decoder", "dense"),
 }
 
 

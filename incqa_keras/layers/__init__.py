@@ -1,6 +1,7 @@
 """The zoo's layers. They use `keras.ops` alone and take every mask as an argument."""
 
 from incqa_keras.layers.bi_attention import BiAttention, CausalBiAttention
+from incqa_keras.layers.coattention import Coattention
 from incqa_keras.layers.dp_span_decoder import DPSpanDecoder
 from incqa_keras.layers.early_stop_head import EarlyStopHead
 from incqa_keras.layers.forward_encoder import ForwardEncoder
@@ -18,6 +19,7 @@ __all__ = [
     "BiAttention",
     "CausalBiAttention",
     "CausalSelfAttention",
+    "Coattention",
     "DPSpanDecoder",
     "EarlyStopHead",
     "ForwardEncoder",

@@ -1,9 +1,11 @@
+import math
 from typing import Any
 
 import keras
 from keras import ops
 
 from incqa_keras.layers.slicing import Tensor
+from incqa_keras.options import DECODINGS, refuse_unknown
 
 NO_SPAN = -1e30  # the score of a place in the ranking that no valid span has filled
 
@@ -18,6 +20,10 @@ class DPSpanDecoder(keras.layers.Layer):
         max_span: The longest span, in tokens.
         top_k: How many spans to keep when no `state` is given.
         length_penalty: Each span's score is lowered by this times the log of its length.
+        objective: `"log_probability"` adds the logits. The other two need the whole text in
+            one call. `"probability_sum"` ranks by the mean of the start's and the end's
+            probability, and scores a span as if both had that mean. `"greedy"` takes the
+            best start, and then its best ends.
 
     Call arguments:
         start_logits, end_logits: `[batch, tokens]`.
@@ -42,11 +48,18 @@ class DPSpanDecoder(keras.layers.Layer):
     """
 
     def __init__(
-        self, max_span: int = 30, top_k: int = 1, length_penalty: float = 0.0, **kwargs: Any
+        self,
+        max_span: int = 30,
+        top_k: int = 1,
+        length_penalty: float = 0.0,
+        objective: str = "log_probability",
+        **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
         if max_span < 1 or top_k < 1:
             raise ValueError(f"max_span and top_k must be at least 1, not {max_span} and {top_k}.")
+        refuse_unknown("objective", [objective], DECODINGS)
+        self.objective = objective
         self.max_span = max_span
         self.top_k = top_k
         self.length_penalty = length_penalty
@@ -79,11 +92,20 @@ class DPSpanDecoder(keras.layers.Layer):
         starts, ends = (ops.cast(offset, "int64") for offset in offsets)
         starts = ops.concatenate([state["open_starts"], starts], axis=1)
         start_logits = ops.where(can_start, start_logits, NO_SPAN)
+        if self.objective == "greedy":
+            best = ops.equal(ops.arange(tokens), ops.argmax(start_logits, axis=1)[:, None])
+            start_logits = ops.where(best, start_logits, NO_SPAN)
         start_logits = ops.concatenate([state["open_logits"], start_logits], axis=1)
         end_logits = ops.where(can_end, end_logits, NO_SPAN)
 
         window = ops.arange(tokens)[:, None] + ops.arange(self.max_span)[None, :]
         spans = ops.take(start_logits, window, axis=1) + end_logits[..., None]  # [B, T, max_span]
+        if self.objective == "probability_sum":
+            p, q = (ops.logsumexp(x, axis=1)[:, None, None] for x in (start_logits, end_logits))
+            total = ops.logaddexp(
+                ops.take(start_logits, window, axis=1) - p, end_logits[..., None] - q
+            )
+            spans = ops.where(spans > NO_SPAN, 2 * (total - math.log(2)) + p + q, NO_SPAN)
         spans -= self.length_penalty * ops.log(ops.arange(self.max_span, 0, -1, dtype="float32"))
         spans = ops.reshape(ops.maximum(spans, NO_SPAN), (batch, tokens * self.max_span))
         # Ties go to the lower index, so an earlier span keeps its place.
@@ -105,5 +127,5 @@ class DPSpanDecoder(keras.layers.Layer):
         }
 
     def get_config(self) -> dict[str, Any]:
-        config = {"max_span": self.max_span, "top_k": self.top_k}
-        return {**super().get_config(), **config, "length_penalty": self.length_penalty}
+        names = ("max_span", "top_k", "length_penalty", "objective")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

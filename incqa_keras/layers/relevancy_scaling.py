@@ -4,8 +4,10 @@ import keras
 from keras import ops
 
 from incqa_keras.layers.slicing import MASKED, Tensor
+from incqa_keras.options import refuse_unknown
 
 MODES = ("scale", "append")
+POOLINGS = ("max", "mean")
 FEATURE_SIZE = 3.0  # makes two features count beside word vectors of length 8
 SAME_WORD = 0.999  # the cosine from which two vectors are taken for one word
 
@@ -21,6 +23,7 @@ class RelevancyScaling(keras.layers.Layer):
         mode: `"scale"` multiplies each vector by its score, as in the paper. `"append"`
             keeps the vector and adds two columns: the score, and a flag for a word that
             is in the question.
+        pooling: `"max"`, or `"mean"` to score by the mean cosine instead.
 
     Call arguments:
         passage, question: Word vectors, `[batch, tokens, width]`.
@@ -30,22 +33,29 @@ class RelevancyScaling(keras.layers.Layer):
         scaled = RelevancyScaling()(passage, question, question_mask)
     """
 
-    def __init__(self, mode: str = "scale", **kwargs: object) -> None:
+    def __init__(self, mode: str = "scale", pooling: str = "max", **kwargs: object) -> None:
         super().__init__(**kwargs)
-        if mode not in MODES:
-            raise ValueError(f"Unknown mode {mode!r}. Valid modes: {', '.join(MODES)}.")
+        refuse_unknown("mode", [mode], MODES)
+        refuse_unknown("pooling", [pooling], POOLINGS)
         self.mode = mode
+        self.pooling = pooling
 
     def call(self, passage: Tensor, question: Tensor, question_mask: Tensor) -> Tensor:
-        similarity = ops.where(question_mask[:, None, :], cosines(passage, question), MASKED)
-        relevancy = ops.maximum(ops.max(similarity, axis=-1, keepdims=True), -1.0)
+        real, similarity = question_mask[:, None, :], cosines(passage, question)
+        relevancy = highest = ops.maximum(
+            ops.max(ops.where(real, similarity, MASKED), axis=-1, keepdims=True), -1.0
+        )
+        if self.pooling == "mean":
+            real = ops.cast(real, similarity.dtype)
+            count = ops.maximum(ops.sum(real, axis=-1, keepdims=True), 1)
+            relevancy = ops.sum(real * similarity, axis=-1, keepdims=True) / count
         if self.mode == "scale":
             return passage * relevancy
-        same_word = ops.cast(relevancy > SAME_WORD, passage.dtype)
+        same_word = ops.cast(highest > SAME_WORD, passage.dtype)
         return ops.concatenate([passage, FEATURE_SIZE * relevancy, FEATURE_SIZE * same_word], -1)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "mode": self.mode}
+        return {**super().get_config(), "mode": self.mode, "pooling": self.pooling}
 
 
 def cosines(passage: Tensor, question: Tensor) -> Tensor:

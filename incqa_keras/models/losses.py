@@ -8,14 +8,25 @@ MIN_DISTANCE = 16  # the paper leaves its floor on the distance open
 
 
 def span_loss(
-    outputs: dict[str, Tensor], labels: dict[str, Tensor], read: Tensor, no_answer: bool
+    outputs: dict[str, Tensor],
+    labels: dict[str, Tensor],
+    read: Tensor,
+    no_answer: bool,
+    gaussian_width: float = 0.0,
 ) -> Tensor:
-    """`boundary_loss` of the start plus that of the end, against soft targets if there are any."""
-    loss = 0.0
+    """`boundary_loss` of the start plus that of the end, against soft targets if there are any.
+
+    With a `gaussian_width`, each target is spread over the read tokens around it.
+    """
+    loss, position = 0.0, ops.arange(ops.shape(read)[1])
     for side in ("start", "end"):
         targets = labels.get(f"{side}_targets")
         if targets is None:
-            targets = ops.equal(ops.arange(ops.shape(read)[1]), labels[side][:, None])
+            targets = ops.equal(position, labels[side][:, None])
+        if gaussian_width:
+            distance = ops.cast(position[:, None] - position, "float32") / gaussian_width
+            spread = ops.softmax(ops.where(read[:, None, :], -0.5 * distance**2, MASKED))
+            targets = ops.matmul(ops.cast(targets, "float32")[:, None], spread)[:, 0]
         loss += boundary_loss(outputs[f"{side}_logits"], targets, read, no_answer)
     return loss
 
@@ -31,6 +42,17 @@ def boundary_loss(logits: Tensor, targets: Tensor, read: Tensor, no_answer: bool
     rivals = ops.pad(logits, [(0, 0), (1, 0)], constant_values=0.0 if no_answer else MASKED)
     total = 1.0 if no_answer else ops.sum(targets, axis=1)
     return total * ops.logsumexp(rivals, axis=1) - ops.sum(targets * logits, axis=1)
+
+
+def excess_length(outputs: dict[str, Tensor], labels: dict[str, Tensor]) -> Tensor:
+    """By how many tokens a span drawn from the outputs is expected to be longer than the label."""
+    start, end = (
+        ops.softmax(ops.cast(outputs[f"{side}_logits"], "float32")) for side in ("start", "end")
+    )
+    position = ops.arange(ops.shape(start)[1])
+    excess = position - position[:, None] - (labels["end"] - labels["start"])[:, None, None]
+    expected = ops.einsum("bs,bse,be->b", start, ops.cast(ops.maximum(excess, 0), "float32"), end)
+    return ops.where(labels["start"] >= 0, expected, 0.0)
 
 
 def stop_loss(

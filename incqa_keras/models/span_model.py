@@ -36,6 +36,8 @@ class SpanModel(keras.Model):
     no_answer: bool
     #: Whether slices may have any length up to `slice_size`, and be read in any order.
     independent_slices = False
+    #: How the reading loop picks spans: one of `DPSpanDecoder`'s objectives.
+    decoding = "log_probability"
     #: The most tokens that a question may have.
     max_question = MAX_QUESTION_TOKENS
     #: The frozen word vectors.

@@ -29,7 +29,7 @@ class Strategy:
 
     def __init__(self, model: SpanModel, settings: ReadingSettings) -> None:
         self.model = model
-        self.decoder = DPSpanDecoder(settings.max_span, 1, settings.length_penalty)
+        self.decoder = DPSpanDecoder(settings.max_span, 1, settings.length_penalty, model.decoding)
 
     def no_progress(self, batch: tf.Tensor, top_k: tf.Tensor) -> Tensors:
         return {

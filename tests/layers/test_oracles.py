@@ -97,12 +97,25 @@ def test_self_attention(size):
             assert_close(output[row, t], np.concatenate([v, r[t], v * r[t]]))
 
 
+@pytest.mark.parametrize(("levels", "bilinear"), [(2, False), (1, False), (2, True)])
+def test_coattention(levels, bilinear):
+    layer = layers.Coattention(levels, bilinear)
+    output = run(layer, X, MASK, Q, Q_MASK)
+    kernel, bias = layer.get_weights() or (np.eye(5), 0)
+    for row, p, q in rows():
+        affinity = (p @ kernel + bias) @ q.T
+        expected = softmax(affinity) @ np.hstack([q, softmax(affinity.T) @ p])
+        assert_close(output[row], np.pad(expected[:, : 5 * levels], [(0, 7 - len(p)), (0, 0)]))
+
+
 def test_relevancy_scaling():
     scaled = run(layers.RelevancyScaling(), X, Q, Q_MASK)
+    by_mean = run(layers.RelevancyScaling(pooling="mean"), X, Q, Q_MASK)
     appended = run(layers.RelevancyScaling("append"), X, Q, Q_MASK)
     for row, p, q in rows():
         cosines = p @ q.T / np.outer(np.linalg.norm(p, axis=1), np.linalg.norm(q, axis=1))
         relevancy = cosines.max(axis=1, keepdims=True)
+        assert_close(by_mean[row, : len(p)], cosines.mean(axis=1, keepdims=True) * p)
         assert_close(scaled[row, : len(p)], relevancy * p)
         assert_close(appended[row, : len(p)], np.hstack([p, 3 * relevancy, 0 * relevancy]))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from incqa_keras.models import DocQA, losses
-from tests.helpers import assert_close, random_inputs, sigmoid, softmax
+from tests.helpers import assert_close, random_inputs, sigmoid, small_model, softmax
 
 SIZE, LENGTHS = 10, [45, 45, 23, 12]
 START, END = np.array([3, 38, 19, -1], "int32"), np.array([9, 41, 20, -1], "int32")
@@ -80,3 +80,19 @@ def test_soft_targets_give_their_cross_entropy(no_answer):
         shares = np.append(shares[:count], [1 - shares.sum()] * no_answer)
         expected.append(-shares @ np.log(softmax(np.append(row[:count], [0] * no_answer))))
     assert_close(losses.boundary_loss(logits, targets, read, no_answer), expected)
+
+
+def test_gaussian_targets_and_the_cost_of_overlong_spans():
+    model = small_model(
+        "coattention_baseline", gaussian_width=1.5, overlong_cost=0.2, no_answer=False
+    )
+    inputs, labels = random_inputs(LENGTHS, [1] * 4), {"start": START, "end": END}
+    outputs, expected = model(inputs), [0, 0, 0, 0]
+    for row, length in enumerate(LENGTHS[:3]):
+        p, q = (softmax(outputs[f"{side}_logits"][row, :length].numpy()) for side in labels)
+        for chances, gold in ((p, START[row]), (q, END[row])):
+            weights = np.exp(-((np.arange(length) - gold) ** 2) / (2 * 1.5**2))
+            expected[row] -= weights @ np.log(chances) / weights.sum()
+        for s, e in zip(*np.triu_indices(length), strict=True):
+            expected[row] += 0.2 * p[s] * q[e] * max(0, e - s - (END[row] - START[row]))
+    assert_close(model.example_losses(inputs, labels, outputs), expected)

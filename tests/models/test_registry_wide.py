@@ -18,8 +18,10 @@ ALL = [
     ("docqa_unidirectional", (("cell", "lstm"),)),
     ("sliced_step_transfer", (("cell", "lstm"), ("stop_rule", "cumulative"), ("relevancy", False))),
     ("sliced_step_transfer", (("slice_size", 1), ("early_stop", False), ("transfer", "match"))),
+    ("coattention_baseline", (("decoder", "two_layer"), ("coattention_levels", 0))),
+    ("coattention_baseline", (("decoder", "bilstm"), ("fusion", "elementwise"))),
 ]
-INCREMENTAL = [variant for variant in ALL if variant[0] != "docqa"]
+INCREMENTAL = [variant for variant in ALL if "slice_size" in zoo.registry.entry(variant[0]).options]
 
 
 @functools.cache
@@ -115,8 +117,9 @@ def test_no_rnn_gets_what_cudnn_refuses(variant, cudnn_rules):
     assert all(np.isfinite(output).all() for output in run(model, inputs).values())
     if model.slice_size:
         list(steps(model, inputs))
-    rnns = 0 if variant[0] not in RECURRENT else 4 if model.options.unidirectional else 8
-    assert len({id(rnn) for rnn in cudnn_rules}) == rnns
+    rnns = [part for part in model._flatten_layers() if hasattr(part, "use_cudnn")]
+    assert bool(rnns) == (variant[0] in RECURRENT)
+    assert set(map(id, cudnn_rules)) == set(map(id, rnns))
 
 
 @pytest.mark.parametrize("package", ["zoo", "incqa_keras.layers"])

@@ -157,3 +157,10 @@ def test_limits_are_refused_clearly(readers, stopping):
         stream.feed("x" * 1_200_000)
     with pytest.raises(ValueError, match="1,000,000 characters"):
         stream.finish()
+
+
+def test_a_models_own_decoding_is_used(readers):
+    reader = readers("coattention_baseline", decoding="greedy")
+    outputs, starts, _, begins = whole_pass(reader, TEXT)
+    best = np.where(begins, outputs["start_logits"], -np.inf).argmax()
+    assert {answer.start for answer in reader.top_answers(QUESTION, TEXT, 20)} == {starts[best]}
