@@ -61,6 +61,7 @@ class DocQAOptions(_Checked):
     units: int = _number(100, 1, whole=True)
     cell: str = _choice("gru", "lstm")
     dropout: float = _number(0.1, 0, 0.95)
+    characters: bool = False
     relevancy: bool = True
     question_relevancy: bool = False
     word_attention: bool = False
@@ -156,10 +157,16 @@ class Recipe(_Checked):
     epochs: float = _number(3.5, 1e-6, 1e4)
     batch_size: int = _number(64, 1, whole=True)
     learning_rate: float = _number(2.5e-3, 0, 10)
+    optimizer: str = _choice("adam", "adadelta")
+    decay: float | None = _number(None, 1e-3, 1)
+    average: float = _number(0.0, 0, 1)
     clip_norm: float = _number(5.0, 1e-6)
     negatives: float = _number(0.1, 0, 1)
     hard_negatives: float = _number(0.0, 0, 1)
     unpunctuated: float = _number(0.0, 0, 1)
+    longest_passage: int | None = _number(None, 1, whole=True)
+    longest_question: int | None = _number(None, 1, whole=True)
+    max_span: int | None = _number(None, 1, 1024, whole=True)
     evaluations: int = _number(6, 1, whole=True)
     precision: str = _choice("float32", "mixed_float16", "mixed_bfloat16")
     held_out: float = _number(0.03, 0, 0.5)
@@ -170,6 +177,9 @@ class Recipe(_Checked):
         super().__post_init__()
         if self.teacher is not None:
             object.__setattr__(self, "teacher", str(self.teacher))
+
+
+RECIPE_KEYS = tuple(field.name for field in dataclasses.fields(Recipe))
 
 
 @dataclasses.dataclass(frozen=True)

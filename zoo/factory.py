@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from incqa_keras import run_folder
 from incqa_keras.data.loading import Data, load_examples
-from incqa_keras.options import Recipe, check_number, refuse_unknown
+from incqa_keras.options import RECIPE_KEYS, Recipe, check_number, refuse_unknown
 from incqa_keras.run_folder import RunConfig
-from zoo import registry
+from zoo import papers, registry
 from zoo.parts import Parts, read_folder, starting_point
 
 if TYPE_CHECKING:
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from zoo.tuning import HyperModel
 
 Source = str | os.PathLike[str]
-
-_RECIPE_KEYS = [field.name for field in dataclasses.fields(Recipe)]
 
 
 def build(name: str, pretrained: bool | Source = False, **options: Any) -> "SpanModel":
@@ -48,8 +46,13 @@ def load(model: Source = registry.DEFAULT_READER) -> "Reader":
 
 
 def tokenizer(model: Source = registry.DEFAULT_READER) -> "Tokenizer":
-    """The tokenizer of a shipped model or a run folder. The default suits `zoo.build`."""
-    vocabulary = run_folder.read_vocabulary(locate(model) / run_folder.VOCABULARY)
+    """The tokenizer of a shipped model, run folder or GloVe file. The default suits `zoo.build`."""
+    if model not in registry.MODELS and Path(model).is_file():
+        from incqa_keras.glove import read_glove
+
+        vocabulary, _ = read_glove(Path(model))
+    else:
+        vocabulary = run_folder.read_vocabulary(locate(model) / run_folder.VOCABULARY)
     from incqa_keras.text import Tokenizer
 
     return Tokenizer(vocabulary)
@@ -71,7 +74,8 @@ def train(
         out: The run folder, which `zoo.load` takes.
         pretrained: Start from the shipped weights, or from those of this run folder.
         max_minutes: Pause after training for this long.
-        **settings: Options of the model and settings of its `Recipe`.
+        **settings: Options of the model and settings of its `Recipe`, over those of a
+            paper if `recipe` names one.
     """
     check_number("max_minutes", max_minutes, 0)
     start, recipe = prepare(name, pretrained, settings)
@@ -113,7 +117,7 @@ def hypermodel(
         if key in fixed or not values or isinstance(values, str):
             raise ValueError(f"{key} needs either one fixed value or a list of choices.")
     for choice in [{}, *({key: value} for key, values in space.items() for value in values)]:
-        options, given = _split({**fixed, **choice})
+        options, given = split_settings(name, {**fixed, **choice})
         registry.resolve_options(name, options)
         registry.recipe(name, bool(pretrained), given)
     _weights_folder(name, pretrained)
@@ -141,8 +145,10 @@ def prepare(
 ) -> tuple[Parts, Recipe]:
     """What a training run starts from, and how it trains."""
     check_settings(name, settings)
-    options, given = _split(settings)
+    options, given = split_settings(name, settings)
     recipe = registry.recipe(name, bool(pretrained), given)
+    if settings.get("recipe") and not (pretrained or options.get("word_vectors")):
+        raise ValueError(f"The recipe {settings['recipe']} needs word_vectors, a GloVe file.")
     if "backbone" in registry.entry(name).options and not pretrained and "width" not in options:
         options.setdefault("backbone", registry.BACKBONE)
     start = starting_point(name, _weights_folder(name, pretrained), options)
@@ -166,7 +172,7 @@ def export(model: "Source | Reader", out: Source) -> Path:
 
 def check_settings(name: str, settings: Iterable[str]) -> None:
     """Refuse a setting that is neither an option of the model nor part of a recipe."""
-    refuse_unknown("setting", settings, [*registry.entry(name).options, *_RECIPE_KEYS])
+    refuse_unknown("setting", settings, [*registry.entry(name).options, *RECIPE_KEYS, "recipe"])
 
 
 def locate(model: Source) -> Path:
@@ -189,7 +195,8 @@ def _weights_folder(name: str, pretrained: bool | Source) -> Path | None:
     return locate(pretrained)
 
 
-def _split(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def split_settings(name: str, settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The model's options, and the recipe's settings."""
-    options = {key: value for key, value in settings.items() if key not in _RECIPE_KEYS}
-    return options, {key: value for key, value in settings.items() if key in _RECIPE_KEYS}
+    settings = papers.expand(name, settings)
+    options = {key: value for key, value in settings.items() if key not in RECIPE_KEYS}
+    return options, {key: value for key, value in settings.items() if key in RECIPE_KEYS}

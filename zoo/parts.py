@@ -18,7 +18,7 @@ _WORD_TABLE = "words/embeddings"
 _SOURCES = ("word_vectors", "backbone")
 # What a trained network's weights depend on. Its other options may change from run to run.
 _SHAPE = (
-    *("units", "cell", "word_width", "relevancy", "coattention_levels", "fusion"),
+    *("units", "cell", "word_width", "characters", "relevancy", "coattention_levels", "fusion"),
     *("width", "heads", "inner_width"),
 )
 # What a recurrent model takes from a run of another name, such as `sliced` from `docqa`.
@@ -92,7 +92,8 @@ def starting_point(name: str, trained: Path | None, overrides: dict[str, Any]) -
 
 def _from_run(name: str, folder: Path, overrides: dict[str, Any]) -> Parts:
     parts = read_folder(folder)
-    source, base = parts.config.model, parts.config.options
+    source = parts.config.model
+    base = registry.resolve_options(source, {}, parts.config.options)
     if source != name:
         if registry.entry(source).family is not registry.entry(name).family:
             raise ValueError(f"{name} cannot start from {folder}, which holds {source}.")
@@ -120,7 +121,14 @@ def _from_backbone(name: str, source: str | None, overrides: dict[str, Any]) -> 
 def _from_word_vectors(name: str, source: str | None, overrides: dict[str, Any]) -> Parts:
     options = registry.resolve_options(name, overrides)
     width = options["word_width"]
-    if source:
+    if source and Path(source).is_file():
+        from incqa_keras.glove import read_glove
+
+        vocabulary, table = read_glove(Path(source))
+        width = options["word_width"] = table.shape[1]
+        if overrides.get("word_width", width) != width:
+            raise ValueError(f"word_width is {overrides['word_width']}, but {source} has {width}.")
+    elif source:
         from incqa_keras import backbone
 
         vocabulary, table = backbone.word_vectors(source, width)

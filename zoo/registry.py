@@ -30,7 +30,7 @@ _FINE_TUNING = {
 
 _MATCHING = {"question_relevancy": True, "word_attention": True}
 _INPUTS = ("word_vectors", "word_width", "relevancy", *_MATCHING)
-_SHARED = ("units", "cell", "dropout", "no_answer", *_INPUTS)
+_SHARED = ("units", "cell", "dropout", "no_answer", "characters", *_INPUTS)
 _SLICED = ("slice_size", *_SHARED)
 _STOPPING = ("early_stop", "stop_rule", "stop_label", "stop_loss", "span_loss", "stop_sees_logits")
 

@@ -56,7 +56,8 @@ class HyperModel(keras_tuner.HyperModel):
         entry, drawn = registry.entry(self.name), {}
         choices = {**entry.search, **({} if self.pretrained else entry.search_from_scratch)}
         if "learning_rate" not in {**self.fixed, **self.space}:
-            rate = registry.recipe(self.name, bool(self.pretrained), {}).learning_rate
+            _, given = factory.split_settings(self.name, self.fixed)
+            rate = registry.recipe(self.name, bool(self.pretrained), given).learning_rate
             drawn["learning_rate"] = hp.Float(
                 "learning_rate", rate / 4, rate * 4, sampling="log", default=rate
             )

@@ -1,5 +1,7 @@
 """The `tf.data` pipeline: tokenized once, bucketed by length, in a seeded order."""
 
+import itertools
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +19,8 @@ from incqa_keras.options import Recipe
 from incqa_keras.text import Tokenizer
 
 BUCKET_WIDTH = 8  # tokens
+
+_log = logging.getLogger(__name__)
 
 
 class Batches:
@@ -74,6 +78,8 @@ class Batches:
     def for_recipe(
         cls, examples: Sequence[Example], tokenizer: Tokenizer, model: SpanModel, recipe: Recipe
     ) -> "Batches":
+        if recipe.longest_passage or recipe.longest_question:
+            examples = _short_enough(examples, tokenizer, recipe)
         names = ("batch_size", "negatives", "hard_negatives", "unpunctuated", "seed", "teacher")
         return cls(examples, tokenizer, model=model, **{n: getattr(recipe, n) for n in names})
 
@@ -111,10 +117,10 @@ class Batches:
 
     def _load(self, rows: tf.Tensor) -> tuple[dict[str, Any], dict[str, Any], tf.Tensor]:
         question, begin, end, start, last = tf.unstack(rows, 5, axis=1)
-        inputs = {
-            "question_ids": _padded(tf.gather(self.rows.question_ids, question)),
-            "context_ids": _padded(tf.gather(self.rows.ids, tf.ragged.range(begin, end))),
-        }
+        inputs = {}
+        for kind, (asked, text) in self.rows.inputs.items():
+            inputs[f"question_{kind}"] = _padded(tf.gather(asked, question))
+            inputs[f"context_{kind}"] = _padded(tf.gather(text, tf.ragged.range(begin, end)))
         labels = {"start": start, "end": last}
         if self._taught:
             positions, shares = (tf.gather(part, question) for part in self._taught)  # [B, 2, K]
@@ -130,6 +136,22 @@ class Batches:
         return inputs, labels, tf.fill([size], 1 / tf.cast(size, tf.float32))
 
 
-def _padded(ids: tf.RaggedTensor) -> tf.Tensor:
-    dense = ids.to_tensor()
-    return tf.pad(dense, [[0, 0], [0, tf.maximum(1 - tf.shape(dense)[1], 0)]])  # RNNs need a step
+def _short_enough(
+    examples: Sequence[Example], tokenizer: Tokenizer, recipe: Recipe
+) -> list[Example]:
+    def fit(texts: list[str], most: int | None) -> np.ndarray:
+        distinct = list(dict.fromkeys(texts))
+        tokens = tokenizer.tokenize_all(distinct).ids.row_lengths().numpy()
+        fits = dict(zip(distinct, tokens <= (most or math.inf), strict=True))
+        return np.array([fits[text] for text in texts], bool)
+
+    kept = fit([example.context for example in examples], recipe.longest_passage)
+    kept &= fit([example.question for example in examples], recipe.longest_question)
+    _log.info("%d questions are left out for their or their passage's length.", (~kept).sum())
+    return list(itertools.compress(examples, kept))
+
+
+def _padded(tokens: tf.RaggedTensor) -> tf.Tensor:
+    dense = tokens.to_tensor()
+    missing = tf.maximum(1 - tf.shape(dense)[1], 0)  # RNNs need a step
+    return tf.pad(dense, [[0, 0], [0, missing], *[[0, 0]] * (dense.shape.rank - 2)])

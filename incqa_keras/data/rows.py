@@ -12,6 +12,7 @@ from incqa_keras.models import SpanModel
 from incqa_keras.options import MAX_QUESTION_TOKENS
 from incqa_keras.text import Tokenizer, slicer
 from incqa_keras.text.relevancy import Relevancy
+from incqa_keras.text.spelling import spell
 
 LONGEST_PASSAGE = 1024  # tokens; a longer one is cut at sentence ends, for any model
 FROM_OWN_PASSAGE = 0.9  # of the plain negatives, where passages are cut into slices
@@ -35,6 +36,8 @@ class Rows:
     Attributes:
         question_ids: Ragged, one row for each example.
         ids: The tokens of all distinct passages, laid end to end.
+        inputs: By kind, the questions' and the passages' part of each input that the model
+            takes: those two, and for a `spelled` model their characters.
     """
 
     def __init__(
@@ -47,7 +50,13 @@ class Rows:
         tokens = tokenizer.tokenize_all(self._texts)
         self.ids = tokens.ids.values
         longest = model.max_question if model else MAX_QUESTION_TOKENS
-        self.question_ids = tokenizer.tokenize_all([e.question for e in examples]).ids[:, -longest:]
+        questions = [example.question for example in examples]
+        asked = tokenizer.tokenize_all(questions)
+        self.question_ids = asked.ids[:, -longest:]
+        self.inputs = {"ids": (self.question_ids, self.ids)}
+        if model and model.spelled:
+            characters = spell(questions, asked)[:, -longest:], spell(self._texts, tokens).values
+            self.inputs["characters"] = characters
         self._breaks, self._limits = tokens.breaks, tokens.ids.row_splits.numpy()
         self._starts, self._ends = tokens.starts.values.numpy(), tokens.ends.values.numpy()
         self._spans = np.array([self._find_span(question) for question in range(len(examples))])

@@ -1,6 +1,7 @@
 """The zoo's layers. They use `keras.ops` alone and take every mask as an argument."""
 
 from incqa_keras.layers.bi_attention import BiAttention, CausalBiAttention
+from incqa_keras.layers.character_cnn import CharacterCNN
 from incqa_keras.layers.coattention import Coattention
 from incqa_keras.layers.dp_span_decoder import DPSpanDecoder
 from incqa_keras.layers.early_stop_head import EarlyStopHead
@@ -19,6 +20,7 @@ __all__ = [
     "BiAttention",
     "CausalBiAttention",
     "CausalSelfAttention",
+    "CharacterCNN",
     "Coattention",
     "DPSpanDecoder",
     "EarlyStopHead",

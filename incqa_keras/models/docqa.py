@@ -28,7 +28,7 @@ class DocQA(SpanModel):
     def __init__(self, name: str = "docqa", trainable: bool = True, **options: Any) -> None:
         self.options = o = DocQAOptions(**options)
         self.slice_size = o.slice_size
-        self.no_answer = o.no_answer
+        self.no_answer, self.spelled = o.no_answer, o.characters
         self.fixed_state = bool(o.slice_size) and not (o.unidirectional or o.global_prediction)
         width = 2 * o.units
 
@@ -40,6 +40,8 @@ class DocQA(SpanModel):
         self.words = keras.layers.Embedding(
             o.vocabulary_size, o.word_width, trainable=False, name="words"
         )
+        if o.characters:
+            self.characters = layers.CharacterCNN(dropout=o.dropout, name="characters")
         if o.relevancy:
             self.relevancy = layers.RelevancyScaling("append", name="relevancy")
         if o.question_relevancy:
@@ -64,15 +66,15 @@ class DocQA(SpanModel):
             self.stop = layers.EarlyStopHead(o.units, o.slice_size, o.stop_rule, name="stop")
         super().__init__(name=name, trainable=trainable)
 
-    def encode_question(self, question_ids: Tensor) -> Tensors:
+    def encode_question(self, question_ids: Tensor, characters: Tensor = None) -> Tensors:
         mask = ops.not_equal(question_ids, 0)
-        words = self.words(question_ids)
+        words = self._vectors(question_ids, characters)
         if self.options.question_relevancy:  # then each slice encodes it anew
             return {"words": words, "mask": mask}
         return {"words": words, "mask": mask, "encoded": self._encode([words, mask], [words, mask])}
 
     def step(
-        self, question: Tensors, context_ids: Tensor, state: Tensors
+        self, question: Tensors, context_ids: Tensor, state: Tensors, characters: Tensor = None
     ) -> tuple[Tensors, Tensors]:
         next_state = {}
 
@@ -83,9 +85,11 @@ class DocQA(SpanModel):
             return outputs[0] if len(outputs) == 1 else outputs
 
         drop, mask = self.dropout, ops.not_equal(context_ids, 0)
-        words, asked = self.words(context_ids), [question["words"], question["mask"]]
+        words, asked = self._vectors(context_ids, characters), [question["words"], question["mask"]]
         h = drop(run(self.encoder, self._embed(words, *asked), mask))
-        extras = {"similarity": cosines(words, asked[0])} if self.options.word_attention else {}
+        extras = {}
+        if self.options.word_attention:
+            extras["similarity"] = cosines(self._word_part(words), self._word_part(asked[0]))
         if self.options.question_relevancy:
             # Each slice is compared with the question alone, so later text cannot leak in.
             q, extras["question_per_slice"] = self._encode(*self.pairs(asked, [words, mask])), True
@@ -121,9 +125,19 @@ class DocQA(SpanModel):
         return self.dropout(encoded)
 
     def _embed(self, words: Tensor, other_words: Tensor, other_mask: Tensor) -> Tensor:
-        if self.options.relevancy:
-            words = self.relevancy(words, other_words, other_mask)
-        return self.dropout(words)
+        if not self.options.relevancy:
+            return self.dropout(words)
+        marked = self.relevancy(self._word_part(words), self._word_part(other_words), other_mask)
+        if self.spelled:
+            marked = ops.concatenate([words[:, :, : self.characters.filters], marked], axis=-1)
+        return self.dropout(marked)
+
+    def _vectors(self, ids: Tensor, characters: Tensor) -> Tensor:
+        words = self.words(ids)
+        return ops.concatenate([self.characters(characters), words], -1) if self.spelled else words
+
+    def _word_part(self, vectors: Tensor) -> Tensor:
+        return vectors[:, :, self.characters.filters :] if self.spelled else vectors
 
     def initial_state(self, batch: Tensor) -> Tensors:
         sizes = {name: self.get_layer(name).state_size for name in self.options.transfer}

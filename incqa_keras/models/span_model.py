@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from incqa_keras.layers.character_cnn import CHARACTERS
 from incqa_keras.layers.slicing import Tensor
 from incqa_keras.options import MAX_QUESTION_TOKENS
 
@@ -18,6 +19,7 @@ class SpanModel(keras.Model):
 
     Inputs:
         `question_ids`, `context_ids`: `[batch, tokens]`, padded on the right with 0.
+        `question_characters`, `context_characters`: for a `spelled` model, what `spell` gives.
     Outputs:
         `start_logits`, `end_logits`: `[batch, tokens]`, very negative on padding.
         `stop_logits`, `stop_confidence`: `[batch, slices]`, for a model with a stop head.
@@ -36,6 +38,8 @@ class SpanModel(keras.Model):
     no_answer: bool
     #: Whether slices may have any length up to `slice_size`, and be read in any order.
     independent_slices = False
+    #: Whether `encode_question` and `step` take the tokens' characters as a last argument.
+    spelled = False
     #: How the reading loop picks spans: one of `DPSpanDecoder`'s objectives.
     decoding = "log_probability"
     #: The most tokens that a question may have.
@@ -44,10 +48,16 @@ class SpanModel(keras.Model):
     words: keras.layers.Embedding
 
     def __init__(self, **kwargs: Any) -> None:
-        question_ids = keras.Input((None,), dtype="int32", name="question_ids")
-        context_ids = keras.Input((None,), dtype="int32", name="context_ids")
-        outputs, _ = self.step(self.encode_question(question_ids), context_ids, {})
-        inputs = {"question_ids": question_ids, "context_ids": context_ids}
+        shapes = {"ids": (None,), "characters": (None, CHARACTERS)}
+        question, context = (
+            [
+                keras.Input(shapes[kind], dtype="int32", name=f"{side}_{kind}")
+                for kind in (shapes if self.spelled else ["ids"])
+            ]
+            for side in ("question", "context")
+        )
+        outputs, _ = self.step(self.encode_question(*question), context[0], {}, *context[1:])
+        inputs = {part.name: part for part in question + context}
         super().__init__(inputs=inputs, outputs=outputs, **kwargs)
         # In TensorFlow, XLA trains these models more slowly, and compiles for every length.
         self.supports_jit = keras.backend.backend() != "tensorflow"

@@ -35,7 +35,7 @@ class EverySlice(Strategy):
 
     def read(
         self,
-        question_ids: tf.Tensor,
+        asked: list[tf.Tensor],
         window: Window,
         live: tf.Tensor,
         options: Tensors,
@@ -48,12 +48,13 @@ class EverySlice(Strategy):
             return (readable > progress["position"]) & ~progress["confident"]
 
         def read_slices() -> Tensors:
-            question = self.model.encode_question(question_ids)
+            question = self.model.encode_question(*asked)
+            spelling = [window.spelling()] if self.model.spelled else []
 
             def step(progress: Tensors) -> list[Tensors]:
                 rows = tf.where(active(progress))[:, 0]
                 inputs = of_rows((question, readable, options, progress), rows)
-                return [with_rows(progress, rows, self._step(window, rows, *inputs))]
+                return [with_rows(progress, rows, self._step(window, spelling, rows, *inputs))]
 
             return tf.while_loop(lambda p: tf.reduce_any(active(p)), step, [progress])[0]
 
@@ -62,6 +63,7 @@ class EverySlice(Strategy):
     def _step(
         self,
         window: Window,
+        spelling: list[tf.Tensor],
         rows: tf.Tensor,
         question: Tensors,
         readable: tf.Tensor,
@@ -74,7 +76,8 @@ class EverySlice(Strategy):
             progress = self.no_progress(tf.size(rows), tf.shape(progress["spans"]["scores"])[1])
         position = tf.minimum(progress["position"] + size, readable)
         tokens = window.take(rows, progress["position"], position, size)
-        outputs, network = self._network(question, tokens["ids"], progress["network"])
+        characters = of_rows(spelling, tokens["index"])
+        outputs, network = self._network(question, tokens["ids"], progress["network"], *characters)
         updated = {
             **self._with_slice(progress, outputs["start_logits"], outputs["end_logits"], tokens),
             "network": network if self.model.fixed_state else {},

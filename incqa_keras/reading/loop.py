@@ -9,6 +9,7 @@ from incqa_keras.reading.relevant_slices import RelevantSlices
 from incqa_keras.reading.strategy import Strategy, Tensors, scores
 from incqa_keras.reading.window import Window
 from incqa_keras.text import Tokenizer
+from incqa_keras.text.spelling import spell
 
 MAX_WINDOW_CHARACTERS = 1_000_000
 
@@ -85,18 +86,26 @@ class ReadingLoop(tf.Module):
         state: Tensors,
     ) -> tuple[Tensors, Tensors]:
         strategy, was_done = self._strategy, state["done"]
-        question_ids = self._tokenizer(question).ids
+        question_tokens = self._tokenizer(question)
+        question_ids = question_tokens.ids
         text = tf.where(was_done, "", state["window"] + text)
         window = Window(self._tokenizer, text, state["window_offset"], final)
         error = tf.where(was_done, state["error"], self._find_error(question_ids, window))
         live = ~was_done & (error == "")
         # A refused question must not widen the batch.
         longest = tf.reduce_max(tf.where(live, question_ids.row_lengths(), 1))
-        question_ids = question_ids.to_tensor(shape=tf.stack([question_ids.nrows(), longest]))
+        asked = [
+            question_ids,
+            *([spell(question, question_tokens)] if strategy.model.spelled else []),
+        ]
+        asked = [
+            part.to_tensor(shape=tf.stack([part.nrows(), longest, *part.shape[2:]]))
+            for part in asked
+        ]
         # A served state comes from the caller, and must not index outside its own row.
         position = tf.clip_by_value(state["progress"]["position"], 0, window.settled)
         progress = {**state["progress"], "position": position}
-        progress = strategy.read(question_ids, window, live, options, progress)
+        progress = strategy.read(asked, window, live, options, progress)
         progress["position"] = tf.where(live, progress["position"], 0)
 
         keep = tf.zeros_like(progress["position"])

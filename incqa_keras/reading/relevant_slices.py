@@ -51,7 +51,7 @@ class RelevantSlices(Strategy):
 
     def read(
         self,
-        question_ids: tf.Tensor,
+        asked: list[tf.Tensor],
         window: Window,
         live: tf.Tensor,
         options: Tensors,
@@ -63,7 +63,7 @@ class RelevantSlices(Strategy):
         slices = slicer.cut(window.breaks, *self._shape, first, settled, window.final)
         return tf.cond(
             tf.size(slices.row) > 0,
-            lambda: self._read_slices(question_ids, window, slices, options, progress),
+            lambda: self._read_slices(asked[0], window, slices, options, progress),
             lambda: progress,
         )
 

@@ -44,13 +44,16 @@ class Strategy:
 
     def read(
         self,
-        question_ids: tf.Tensor,
+        asked: list[tf.Tensor],
         window: Window,
         live: tf.Tensor,
         options: Tensors,
         progress: Tensors,
     ) -> Tensors:
-        """The progress after the finished slices of the `live` rows."""
+        """The progress after the finished slices of the `live` rows.
+
+        `asked` holds the arguments of the model's `encode_question`.
+        """
         raise NotImplementedError
 
     def tokens_missing(self, window: Window, progress: Tensors) -> tf.Tensor:

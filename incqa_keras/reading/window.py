@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from incqa_keras.text.spelling import spell
 from incqa_keras.text.tokenizer import SPACE, Tokenizer
 
 
@@ -26,7 +27,7 @@ class Window:
         self, tokenizer: Tokenizer, text: tf.Tensor, offset: tf.Tensor, final: tf.Tensor
     ) -> None:
         tokens = tokenizer(text)
-        self._text = text
+        self._text, self._tokens = text, tokens
         self._offset = offset
         self.final = final
         self.breaks = tokens.breaks
@@ -42,6 +43,10 @@ class Window:
         self.end = offset + tf.cast(tf.strings.length(text, unit="UTF8_CHAR"), tf.int64)
         closed = final | tf.strings.regex_full_match(text, f"(?s).*{SPACE}")
         self.settled = tf.where(closed, self.count, self.word_start(self.count - 1))
+
+    def spelling(self) -> tf.Tensor:
+        """The characters of each of `ids`."""
+        return tf.pad(spell(self._text, self._tokens).values, [[0, 1], [0, 0]])
 
     def word_start(self, position: tf.Tensor) -> tf.Tensor:
         """For each row, the position of the first token of the word that holds `position`."""
@@ -69,12 +74,16 @@ class Window:
     def take(
         self, rows: tf.Tensor, begin: tf.Tensor, end: tf.Tensor, size: int | tf.Tensor
     ) -> dict[str, tf.Tensor]:
-        """Tokens `begin` to `end` of some rows, padded to `[rows, size]`."""
+        """Tokens `begin` to `end` of some rows, padded to `[rows, size]`.
+
+        Their `index` is in `ids`, and in what `spelling` gives.
+        """
         positions = begin[:, None] + tf.range(size)
         real = positions < end[:, None]
         index = tf.gather(self.first, rows)[:, None] + tf.minimum(positions, end[:, None] - 1)
         offset = tf.gather(self._offset, rows)[:, None]
         return {
+            "index": tf.where(real, index, tf.size(self.ids) - 1),
             "ids": tf.where(real, tf.gather(self.ids, index), 0),
             "starts": offset + tf.gather(self._starts, index),
             "ends": offset + tf.gather(self._ends, index),

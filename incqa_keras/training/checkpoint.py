@@ -6,7 +6,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from incqa_keras.layers import TransformerBlock
+from incqa_keras.layers import CharacterCNN, TransformerBlock
 from incqa_keras.weights import Arrays, assign, read_arrays, values_of, write_arrays
 
 
@@ -47,7 +47,7 @@ class Checkpoint:
         seeds = {
             f"seed/{layer.name}": seed
             for layer in self.model.layers
-            if isinstance(layer, keras.layers.Dropout | TransformerBlock)
+            if isinstance(layer, keras.layers.Dropout | CharacterCNN | TransformerBlock)
             for seed in layer.non_trainable_variables
         }
         return seeds | {f"optimizer/{i}": slot for i, slot in enumerate(self.optimizer.variables)}

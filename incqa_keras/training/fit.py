@@ -116,7 +116,8 @@ class _Run:
         self.steps = len(self.batches.dataset(recipe.epochs))
         with workers.strategy.scope():
             optimizer = make_optimizer(self.model, recipe, self.steps)
-        settings = fit_span_limit(config.reading, self.batches.rows.answer_lengths, model)
+        lengths = self.batches.rows.answer_lengths
+        settings = fit_span_limit(config.reading, lengths, model, recipe.max_span)
         self.reader = Reader(model, tokenizer, settings)
         self.reader.xla &= len(self.held_out) >= WORTH_COMPILING
         self.scored: dict[str, dict[str, float]] = {}
@@ -170,7 +171,8 @@ class _Run:
                 bar.set_postfix(loss=f"{loss:.2f}", refresh=False)
                 bar.update()
                 if step in evaluations and workers.chief:
-                    self._keep_if_best(step)
+                    with self._averaged():
+                        self._keep_if_best(step)
                 now = time.monotonic()
                 checkpoint.seconds = earlier + now - began
                 out_of_time = seconds < math.inf and workers.share(int(now - began >= seconds))[0]
@@ -205,6 +207,14 @@ class _Run:
                 "Paused at step %d of %d. The same command resumes.", checkpoint.step, self.steps
             )
         return self.config
+
+    @contextlib.contextmanager
+    def _averaged(self) -> Iterator[None]:
+        """Give the model its moving average of weights for a while, if the recipe keeps one."""
+        latest = values_of(self.model.trainable_weights)
+        self.checkpoint.optimizer.finalize_variable_values(self.model.trainable_variables)
+        yield
+        assign(self.model.trainable_weights, latest)
 
     def _keep_if_best(self, step: int) -> None:
         scores = self._score()

@@ -47,14 +47,17 @@ _log = logging.getLogger(__name__)
 
 
 def fit_span_limit(
-    settings: ReadingSettings, lengths: np.ndarray, model: SpanModel
+    settings: ReadingSettings, lengths: np.ndarray, model: SpanModel, given: int | None = None
 ) -> ReadingSettings:
-    """`settings` with room for answers of these lengths. Long ones end the length penalty."""
+    """`settings` with the `given` span limit, or with room for answers of these lengths.
+
+    A limit that is given or has to grow ends the length penalty.
+    """
     limit = int(np.quantile(lengths, SPANS_COVERED, method="higher")) if len(lengths) else 0
     if model.independent_slices and model.slice_size:
         limit = min(limit, model.slice_size)
-    if limit > settings.max_span:
-        settings = dataclasses.replace(settings, max_span=limit, length_penalty=0)
+    if given or limit > settings.max_span:
+        settings = dataclasses.replace(settings, max_span=given or limit, length_penalty=0)
     if longer := np.count_nonzero(lengths > settings.max_span):
         message = "Answers will have up to %d word pieces; %d in the training data are longer."
         _log.info(message, settings.max_span, longer)

@@ -54,6 +54,18 @@ def test_bi_attention(size):
             assert_close(output[row, t], np.concatenate([h[t], c, h[t] * c, h[t] * g]))
 
 
+def test_character_cnn():
+    lengths = np.array([[1, 14, 5], [9, 0, 12]])
+    characters = _random.integers(1, 256, (2, 3, 14)) * (np.arange(14) < lengths[..., None])
+    layer = layers.CharacterCNN(filters=6, character_width=3)
+    output = run(layer, characters.astype("int32"))
+    table, kernel, bias = layer.get_weights()
+    for place, length in np.ndenumerate(lengths):
+        x = np.pad(table[characters[place][:length]], [(0, 14 - length), (0, 0)])
+        windows = [x[i : i + 5].ravel() @ kernel + bias for i in range(min(length, 10))]
+        assert_close(output[place], np.max([np.zeros(6), *windows], axis=0))
+
+
 def test_bi_attention_with_word_similarity_and_a_question_for_each_slice():
     (asked,), (slices, _) = layers.SlicePairs(3)([Q], [X, MASK])
     assert_close(asked, Q.repeat(3, axis=0))

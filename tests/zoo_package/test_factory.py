@@ -32,10 +32,10 @@ def test_mistakes_are_refused_with_the_valid_choices(name, options, message):
 
 
 def test_docqa_has_the_published_size():
-    model = zoo.build("docqa", relevancy=False)
+    model = zoo.build("docqa", relevancy=False, characters=True)
     size = sum(np.prod(weight.shape) for weight in model.trainable_weights)
-    character_cnn, wider_input = 10_100, 2 * 300 * (400 - 192)
-    assert size == 1_256_905 - character_cnn - wider_input
+    character_table, wider_words = 256 * 20, 2 * 300 * (300 - 192)
+    assert size == 1_256_905 + character_table - wider_words
 
 
 def test_shipped_weights_load_with_other_options(recurrent):
