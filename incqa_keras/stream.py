@@ -3,8 +3,8 @@
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Protocol, Self
+from collections.abc import Callable, Sequence
+from typing import Generic, Protocol, Self, TypeVar
 
 from incqa_keras.answer import Answer
 from incqa_keras.questions import check_text
@@ -12,6 +12,7 @@ from incqa_keras.questions import check_text
 MOST_HELD = 4096  # characters
 
 _ENDS_NO_WORD = re.compile(r"[A-Za-z0-9]*|[ \t\r\n]*")
+_WORDS = re.compile(r"[^\s!-/:-@\[-`{-~]+|\S", re.ASCII)
 
 
 class Position(Protocol):
@@ -19,14 +20,17 @@ class Position(Protocol):
 
     @property
     def slack(self) -> int:
-        """How many more characters the next slice needs at least."""
+        """How many more tokens the next slice needs at least."""
 
     def after(self, texts: Sequence[str], final: bool) -> Self: ...
 
     def answers(self) -> list[Answer]: ...
 
 
-class Stream:
+P = TypeVar("P", bound=Position)
+
+
+class Stream(Generic[P]):
     """Answers one question from text that arrives in pieces. `Reader.stream` makes one.
 
     The final answer does not depend on where the pieces are cut, and its offsets count
@@ -41,8 +45,9 @@ class Stream:
         answer = stream.finish()
     """
 
-    def __init__(self, cursor: Position) -> None:
-        self._cursor = cursor
+    def __init__(self, cursor: P, is_one_token: Callable[[str], bool] = lambda _: False) -> None:
+        self._is_one_token = is_one_token
+        self.cursor = cursor
         self._held = ""  # text that cannot have finished a slice, kept back to save a call
         self._last_character = " "
         self._read("", final=False)
@@ -72,7 +77,7 @@ class Stream:
         """The best answer if the unfinished slice is read too. The stream is left as it was."""
         if self.done:
             return self._best()
-        (answer,) = self._cursor.after([self._held], final=True).answers()
+        (answer,) = self.cursor.after([self._held], final=True).answers()
         return dataclasses.replace(answer.or_raise(), stop_reason="reading")
 
     def finish(self) -> Answer:
@@ -84,12 +89,14 @@ class Stream:
     def _may_finish_slice(self, held: str, piece: str) -> bool:
         if _ENDS_NO_WORD.fullmatch(self._last_character + piece):
             return False
-        most_tokens = len(unicodedata.normalize("NFD", held)) - held.count(" ")
-        return most_tokens >= self._cursor.slack
+        # No word has more tokens than characters.
+        words = _WORDS.findall("\0" * self._mid_word + unicodedata.normalize("NFD", held))
+        return sum(1 if self._is_one_token(w) else len(w) for w in words) >= self.cursor.slack
 
     def _read(self, text: str, final: bool) -> None:
-        self._cursor, self._held = self._cursor.after([text], final), ""
-        (self._answer,) = self._cursor.answers()
+        self.cursor, self._held = self.cursor.after([text], final), ""
+        (self._answer,) = self.cursor.answers()
+        self._mid_word = text[-1:] not in " \t\r\n"  # then the next word is only part of one
 
     def _best(self) -> Answer:
         # An error comes on every call: text was dropped, so later offsets would be wrong.

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,22 +15,40 @@ from incqa_keras.reading.loop import ReadingLoop
 # Text goes to the graph in growing blocks, so little is tokenized past the point of stopping.
 FIRST_BLOCK = 4096
 LAST_BLOCK = 65536
+WORTH_INDEXING = 4096  # characters
+INDEXES_KEPT = 4
+
+
+class Runner:
+    """Calls a loop, and remembers what its calls have in common."""
+
+    def __init__(self, loop: ReadingLoop) -> None:
+        self.loop = loop
+        self.start = functools.lru_cache(16)(
+            lambda batch, top_k: loop.start(tf.constant(batch), tf.constant(top_k))
+        )
+        self.index = functools.lru_cache(INDEXES_KEPT)(lambda text: loop.index(tf.constant([text])))
+
+    @functools.cached_property
+    def read(self) -> Any:
+        """`loop.read` as a traced function, which checks its arguments in a third of the time."""
+        return self.loop.read.get_concrete_function()
 
 
 class Cursor:
     """An immutable position in reading one text for each of some questions."""
 
     def __init__(
-        self, loop: ReadingLoop, questions: Sequence[str], options: dict[str, float], top_k: int = 1
+        self, runner: Runner, questions: Sequence[str], options: dict[str, float], top_k: int = 1
     ) -> None:
-        self._loop = loop
+        self._runner = runner
         self._questions = tf.constant(questions, tf.string)
         self._options = {
             name: tf.constant(np.full(len(questions), value, np.float32))
             for name, value in options.items()
         }
         self._in_order = bool(options["in_order"])
-        self._state = loop.start(tf.constant(len(questions)), tf.constant(top_k))
+        self._state = runner.start(len(questions), top_k)
         self.result: dict[str, Any] = {}
 
     def after(self, texts: Sequence[str], final: bool) -> "Cursor":
@@ -37,14 +56,18 @@ class Cursor:
         moved = copy.copy(self)
         begin, longest = 0, max(map(len, texts))
         size = FIRST_BLOCK if self._in_order else longest  # ranking needs the whole text
+        index = self._runner.loop.no_index
+        if not self._in_order and len(texts) == 1 and longest >= WORTH_INDEXING:
+            index = self._runner.index(texts[0])
         while True:
             end = begin + size
-            result, moved._state = self._loop.read(
+            result, moved._state = self._runner.read(
                 self._questions,
                 tf.constant([text[begin:end] for text in texts], tf.string),
                 tf.constant([final and len(text) <= end for text in texts]),
                 self._options,
                 moved._state,
+                index,
             )
             if end >= longest or result["done"].numpy().all():
                 moved.result = tf.nest.map_structure(lambda part: part.numpy(), result)
@@ -61,5 +84,5 @@ class Cursor:
 
     @property
     def slack(self) -> int:
-        """How many more characters the first row's next slice needs at least."""
+        """How many more tokens the first row's next slice needs at least."""
         return int(self.result["slack"][0])

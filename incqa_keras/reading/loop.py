@@ -10,6 +10,7 @@ from incqa_keras.reading.strategy import Strategy, Tensors, scores
 from incqa_keras.reading.window import Window
 from incqa_keras.text import Tokenizer
 from incqa_keras.text.spelling import spell
+from incqa_keras.text.tokenizer import Tokens
 
 MAX_WINDOW_CHARACTERS = 1_000_000
 
@@ -35,10 +36,13 @@ class ReadingLoop(tf.Module):
 
     Attributes:
         start: `(batch, top_k) -> state`, the state before any text.
-        read: `(question, text, final, options, state) -> (result, state)`, all batch-first.
+        read: `(question, text, final, options, state, index) -> (result, state)`, batch-first.
             The result has the fields of `Answer`, and also `done`; `ranking`, the `top_k`
-            best spans; and `slack`, how many more characters (without spaces, decomposed)
-            the next slice needs at least.
+            best spans; `length`, the characters read or skipped; and `slack`, how many more
+            tokens the next slice needs at least.
+        index: `text -> index`, for a batch of one whole text: its tokens and slices, which
+            serve any number of questions.
+        no_index: What `read` takes otherwise.
     """
 
     def __init__(
@@ -58,12 +62,15 @@ class ReadingLoop(tf.Module):
         self.start = tf.function(self._start, input_signature=[count, count], autograph=False)
         state = self.start.get_concrete_function().structured_outputs
         text, number = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.float32)
+        self.index = tf.function(self._index, input_signature=[text], autograph=False)
+        self.no_index = (tf.zeros([0, 0], tf.int32),) * 2
         signature = [
             text,
             text,
             tf.TensorSpec([None], tf.bool),
             dict.fromkeys(OPTIONS, number),
             tf.nest.map_structure(lambda part: tf.TensorSpec(part.shape, part.dtype), state),
+            (tf.TensorSpec([None, None], tf.int32),) * 2,
         ]
         self.read = tf.function(self._read, input_signature=signature, autograph=False)
 
@@ -77,6 +84,24 @@ class ReadingLoop(tf.Module):
             "done": tf.zeros([batch], tf.bool),
         }
 
+    def _index(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        tokens = self._tokenizer(text)
+        return tf.stack([column.values for column in tokens]), self._strategy.index(tokens)
+
+    def _tokens(self, text: tf.Tensor, known: tf.Tensor) -> Tokens:
+        def recalled() -> tuple[tf.Tensor, list[tf.Tensor]]:
+            splits = tf.stack([0, tf.shape(known, tf.int64)[1]])
+            return splits, tf.unstack(known, len(Tokens._fields))
+
+        def made() -> tuple[tf.Tensor, list[tf.Tensor]]:
+            tokens = self._tokenizer(text)
+            return tokens.ids.row_splits, [column.values for column in tokens]
+
+        splits, columns = tf.cond(tf.size(known) > 0, recalled, made)
+        return Tokens(
+            *(tf.RaggedTensor.from_row_splits(c, splits, validate=False) for c in columns)
+        )
+
     def _read(
         self,
         question: tf.Tensor,
@@ -84,12 +109,13 @@ class ReadingLoop(tf.Module):
         final: tf.Tensor,
         options: Tensors,
         state: Tensors,
+        index: tuple[tf.Tensor, tf.Tensor],
     ) -> tuple[Tensors, Tensors]:
         strategy, was_done = self._strategy, state["done"]
         question_tokens = self._tokenizer(question)
         question_ids = question_tokens.ids
         text = tf.where(was_done, "", state["window"] + text)
-        window = Window(self._tokenizer, text, state["window_offset"], final)
+        window = Window(self._tokens(text, index[0]), text, state["window_offset"], final, index[1])
         error = tf.where(was_done, state["error"], self._find_error(question_ids, window))
         live = ~was_done & (error == "")
         # A refused question must not widen the batch.
@@ -174,5 +200,6 @@ def _result(state: Tensors, options: Tensors) -> Tensors:
         "stop_reason": tf.where(progress["confident"], "confident", unsure),
         "error": state["error"],
         "done": state["done"],
+        "length": progress["length"],
         "ranking": {"starts": starts, "ends": ends, "scores": chances},
     }

@@ -1,4 +1,6 @@
 import dataclasses
+import itertools
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,7 @@ from incqa_keras.answer import Answer
 from incqa_keras.models import SlicedTransformer, SpanModel
 from incqa_keras.options import ReadingSettings, check_number
 from incqa_keras.questions import Options, Pair
-from incqa_keras.reading.cursor import Cursor
+from incqa_keras.reading.cursor import WORTH_INDEXING, Cursor, Runner
 from incqa_keras.reading.loop import OPTIONS, ReadingLoop
 from incqa_keras.reading.relevant_slices import xla_widths
 from incqa_keras.stream import Stream
@@ -39,23 +41,23 @@ class Reader:
         self.model = model
         self.tokenizer = tokenizer
         self.settings = settings or ReadingSettings()
-        self.loop = ReadingLoop(model, tokenizer, self.settings)
+        self.runner = Runner(ReadingLoop(model, tokenizer, self.settings))
         #: Whether to compile the network on first use. That takes seconds and then pays back.
         self.xla = model.fixed_state and not tf.config.get_visible_devices("GPU")
-        self._compiled: ReadingLoop | None = None
+        self._compiled: Runner | None = None
         self._compiling = threading.Lock()
 
     @property
-    def one_row_loop(self) -> ReadingLoop:
+    def one_row_runner(self) -> Runner:
         """The loop that is fastest when the network takes one row at a time."""
         if not self.xla:
-            return self.loop
+            return self.runner
         with self._compiling:
             if self._compiled is None:
-                loop = ReadingLoop(self.model, self.tokenizer, self.settings, xla=True)
+                runner = Runner(ReadingLoop(self.model, self.tokenizer, self.settings, xla=True))
                 if isinstance(self.model, SlicedTransformer):
-                    _compile_usual_lengths(loop, self.model, self.options({}))
-                self._compiled = loop
+                    _compile_usual_lengths(runner, self.model, self.options({}))
+                self._compiled = runner
             return self._compiled
 
     def answer(self, question: str, context: str, **options: Unpack[Options]) -> Answer:
@@ -69,11 +71,21 @@ class Reader:
         """
         resolved = self.options(options)
 
-        def answer(batch: list[Pair]) -> list[Answer]:
-            asked, texts = zip(*batch, strict=True)
+        def together(pairs: Iterable[Pair]) -> list[Answer]:
+            asked, texts = zip(*pairs, strict=True)
             # A transformer's compiled step on one row outruns its plain graph on many.
-            loop = self.one_row_loop if self.model.independent_slices else self.loop
-            return Cursor(loop, asked, resolved).after(texts, final=True).answers()
+            runner = self.one_row_runner if self.model.independent_slices else self.runner
+            return Cursor(runner, asked, resolved).after(texts, final=True).answers()
+
+        def indexed(pair: Pair) -> bool:  # only a text that goes alone has its index remembered
+            return not resolved["in_order"] and len(pair[1]) >= WORTH_INDEXING
+
+        def answer(batch: list[Pair]) -> list[Answer]:
+            answers = []
+            for alone, run in itertools.groupby(batch, indexed):
+                pairs = list(run)
+                answers += [together([pair])[0] for pair in pairs] if alone else together(pairs)
+            return answers
 
         # Without a fixed state, memory grows with the text.
         rows = 32 if self.model.independent_slices else 128 if self.model.fixed_state else 8
@@ -94,11 +106,30 @@ class Reader:
             if start < end
         ]
 
-    def stream(self, question: str, **options: Unpack[Options]) -> Stream:
+    def stream(self, question: str, **options: Unpack[Options]) -> Stream[Cursor]:
         """Start answering `question` from text that is yet to come."""
         questions.check_text("question", question)
         resolved = self.options({**options, "in_order": True})
-        return Stream(Cursor(self.one_row_loop, [question], resolved))
+        return Stream(
+            Cursor(self.one_row_runner, [question], resolved), self.tokenizer.is_one_token
+        )
+
+    def trace(
+        self, question: str, context: str, **options: Unpack[Options]
+    ) -> Iterator[tuple[int, Answer]]:
+        """Read `context` as a stream. After each slice, yield where it ends and the best answer.
+
+        A slice was skipped if it left `characters_read` as it was.
+        """
+        questions.check_text("context", context)
+        stream, passed = self.stream(question, **options), 0
+        for word in itertools.chain(re.finditer(r"(?s)\S{0,20}.", context), [None]):
+            answer = stream.feed(word[0]) if word else stream.finish()
+            length = int(stream.cursor.result["length"][0])
+            if length > passed or stream.done:
+                yield (passed := length), answer
+            if stream.done:
+                return
 
     def options(self, given: Options) -> dict[str, float]:
         """The reading loop's inputs for a caller's options."""
@@ -114,18 +145,18 @@ class Reader:
     def _read_one(self, question: str, context: str, top_k: int, options: Options) -> Cursor:
         resolved = self.options(options)
         questions.check_pair((question, context), whole=not resolved["in_order"])
-        return Cursor(self.one_row_loop, [question], resolved, top_k).after([context], final=True)
+        return Cursor(self.one_row_runner, [question], resolved, top_k).after([context], final=True)
 
 
 def _compile_usual_lengths(
-    loop: ReadingLoop, model: SlicedTransformer, options: dict[str, float]
+    runner: Runner, model: SlicedTransformer, options: dict[str, float]
 ) -> None:
     """Compile them all now, side by side, so that no later question has to wait."""
 
     def read(width: int) -> None:
         text = min(width // 2, model.slice_size)
-        Cursor(loop, ["? " * (width - text - 3)], options).after(["? " * text], final=True)
+        Cursor(runner, ["? " * (width - text - 3)], options).after(["? " * text], final=True)
 
-    loop.read.get_concrete_function()
+    Cursor(runner, ["?"], options).after([""], final=True)  # traces
     with ThreadPoolExecutor() as pool:
         list(pool.map(read, xla_widths(model)))

@@ -9,6 +9,7 @@ from incqa_keras.reading.strategy import Strategy, Tensors, is_sure, of_rows, wi
 from incqa_keras.reading.window import Window
 from incqa_keras.text import Tokenizer, slicer
 from incqa_keras.text.relevancy import Relevancy
+from incqa_keras.text.tokenizer import Tokens
 
 # These four keep the answer's slice for 98% to 99% of questions on SQuAD's training articles.
 NEVER_SKIPPED = 4  # slices: the best of a whole text, or the first of a stream
@@ -49,6 +50,9 @@ class RelevantSlices(Strategy):
         begin = tf.maximum(position - slicer.lead(window.break_at(position), *self._shape), 0)
         return begin + self.model.slice_size + 1 - window.settled
 
+    def index(self, tokens: Tokens) -> tf.Tensor:
+        return tf.stack(slicer.cut(tokens.breaks, *self._shape), axis=1)
+
     def read(
         self,
         asked: list[tf.Tensor],
@@ -60,7 +64,11 @@ class RelevantSlices(Strategy):
         first, settled = (
             tf.where(live, part, 0) for part in (progress["position"], window.settled)
         )
-        slices = slicer.cut(window.breaks, *self._shape, first, settled, window.final)
+        slices = tf.cond(
+            (tf.size(window.slices) > 0) & tf.reduce_all(live),
+            lambda: slicer.Slices(*tf.unstack(window.slices, len(slicer.Slices._fields), axis=1)),
+            lambda: slicer.cut(window.breaks, *self._shape, first, settled, window.final),
+        )
         return tf.cond(
             tf.size(slices.row) > 0,
             lambda: self._read_slices(asked[0], window, slices, options, progress),

@@ -9,6 +9,7 @@ from incqa_keras.layers.slicing import MASKED
 from incqa_keras.models import SpanModel
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading.window import Window
+from incqa_keras.text.tokenizer import Tokens
 
 Tensors = dict[str, Any]
 
@@ -41,6 +42,10 @@ class Strategy:
             "characters_read": tf.zeros([batch], tf.int64),
             "confident": tf.zeros([batch], tf.bool),
         }
+
+    def index(self, tokens: Tokens) -> tf.Tensor:
+        """A table of what reading one whole text needs to know, whatever the question."""
+        return tf.zeros([0, 0], tf.int32)
 
     def read(
         self,

@@ -3,17 +3,18 @@
 import tensorflow as tf
 
 from incqa_keras.text.spelling import spell
-from incqa_keras.text.tokenizer import SPACE, Tokenizer
+from incqa_keras.text.tokenizer import SPACE, Tokens
 
 
 class Window:
     """The tokens of a batch of texts, indexed by row and position without padding any row.
 
     Args:
-        tokenizer: The model's tokenizer.
+        tokens: Those of `text`.
         text: `[batch]`. Each starts between words.
         offset: `[batch]`, the characters of the whole text before `text`.
         final: `[batch]`, true where no more text will follow.
+        slices: The text's `Strategy.index`, or no rows if it has not been made.
 
     Attributes:
         ids, breaks: From the tokenizer. `ids` has all rows end to end.
@@ -24,12 +25,16 @@ class Window:
     """
 
     def __init__(
-        self, tokenizer: Tokenizer, text: tf.Tensor, offset: tf.Tensor, final: tf.Tensor
+        self,
+        tokens: Tokens,
+        text: tf.Tensor,
+        offset: tf.Tensor,
+        final: tf.Tensor,
+        slices: tf.Tensor,
     ) -> None:
-        tokens = tokenizer(text)
         self._text, self._tokens = text, tokens
         self._offset = offset
-        self.final = final
+        self.final, self.slices = final, slices
         self.breaks = tokens.breaks
         self.first = tf.cast(tokens.ids.row_starts(), tf.int32)
         # One token more, after the last row, keeps every index below valid.
@@ -41,7 +46,7 @@ class Window:
 
         self.count = tf.cast(tokens.ids.row_lengths(), tf.int32)
         self.end = offset + tf.cast(tf.strings.length(text, unit="UTF8_CHAR"), tf.int64)
-        closed = final | tf.strings.regex_full_match(text, f"(?s).*{SPACE}")
+        closed = final | tf.strings.regex_full_match(tf.where(final, "", text), f"(?s).*{SPACE}")
         self.settled = tf.where(closed, self.count, self.word_start(self.count - 1))
 
     def spelling(self) -> tf.Tensor:

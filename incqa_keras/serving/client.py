@@ -76,7 +76,7 @@ class Client:
 
         return questions.answer_in_batches(pairs, answer, ROWS_PER_REQUEST, whole=True)
 
-    def stream(self, question: str, **options: Unpack[Options]) -> Stream:
+    def stream(self, question: str, **options: Unpack[Options]) -> "Stream[_RemoteCursor]":
         """Start answering from text that is yet to come. After a `ServerError`, feed again."""
         questions.check_text("question", question)
         return Stream(_RemoteCursor(self, question, _inputs(options)))

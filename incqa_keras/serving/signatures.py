@@ -79,7 +79,7 @@ class Signatures:
         }
         final = given["final"] if streaming else tf.fill([batch], True)
         result, state = self._loop.read(
-            tf.where(refused, "", question), text, final, options, state
+            tf.where(refused, "", question), text, final, options, state, self._loop.no_index
         )
         outputs = {field.name: result[field.name] for field in dataclasses.fields(Answer)}
         if streaming:

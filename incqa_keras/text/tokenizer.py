@@ -45,6 +45,7 @@ class Tokenizer:
             raise ValueError("A vocabulary starts with the padding token and holds [UNK].")
         self.cased = "A" in self.vocabulary
         self._wordpiece = tf_text.FastWordpieceTokenizer(self.vocabulary, token_out_type=tf.int32)
+        self._pieces = frozenset(self.vocabulary)
         self._find_breaks = BreakFinder(self.vocabulary)
 
     def __call__(self, texts: Sequence[str] | tf.Tensor) -> Tokens:
@@ -83,6 +84,10 @@ class Tokenizer:
             ids.with_values(ends - row_character),
             ids.with_values(self._find_breaks(ids, starts, ends, matches)),
         )
+
+    def is_one_token(self, word: str) -> bool:
+        """Whether a word without punctuation is surely a single token. It runs no graph."""
+        return word.isascii() and (word if self.cased else word.lower()) in self._pieces
 
     def tokenize_all(self, texts: Sequence[str]) -> Tokens:
         """Tokenize a corpus in parts, which bounds the working memory."""

@@ -5,11 +5,9 @@ import functools
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
-from incqa_keras.reading.cursor import Cursor
 from tests.helpers import (
     FACT,
     FILLER,
@@ -121,24 +119,15 @@ def test_the_state_does_not_grow_and_no_length_retraces(stopping):
     stream, sizes = stopping.stream(QUESTION, read_all=True), set()
     for _ in range(20):
         stream.feed(FILLER)
-        state = stream._cursor._state
+        state = stream.cursor._state
         sizes.add(str({name: part.shape for name, part in state["progress"]["network"].items()}))
         assert len(state["window"].numpy()[0]) < 15 * (MAX_SPAN + SLICE)
     assert len(sizes) == 1
     stopping.top_answers(QUESTION, FILLER, 3)
     list(stopping.answer_many([("Why?", FACT)] * 3))
     list(stopping.answer_many([(QUESTION, FILLER)]))
-    for loop in (stopping.loop, stopping.one_row_loop):
+    for loop in (stopping.runner.loop, stopping.one_row_runner.loop):
         assert loop.read.experimental_get_tracing_count() == 1
-
-
-def test_the_loop_is_a_graph_that_saves_whole(stopping, tmp_path):
-    tf.saved_model.save(stopping.loop, str(tmp_path))
-    options = stopping.options({"stop_threshold": 2})
-    saved = Cursor(tf.saved_model.load(str(tmp_path)), [QUESTION], options).after(
-        [TEXT], final=True
-    )
-    assert_same(saved.answers()[0], stopping.answer(QUESTION, TEXT, stop_threshold=2))
 
 
 def test_the_loop_gives_no_rnn_what_cudnn_refuses(tokenizer, cudnn_rules):

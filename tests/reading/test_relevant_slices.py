@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
@@ -132,7 +131,7 @@ def test_a_batch_in_the_plain_graph_gives_the_single_answers(reader, options):
     assert [bool(answer.error) for answer in expected[-4:]] == [False, False, True, False]
     assert_same(expected[5], reader.answer(*pairs[5], **options))
     questions, texts = zip(*pairs, strict=True)
-    cursor = Cursor(reader.loop, questions, reader.options(options)).after(texts, final=True)
+    cursor = Cursor(reader.runner, questions, reader.options(options)).after(texts, final=True)
     for answer, alone in zip(cursor.answers(), expected, strict=True):
         assert_same(answer, alone)
 
@@ -145,15 +144,32 @@ def test_a_stream_has_its_own_threshold_and_a_state_that_does_not_grow(reader, m
     stream = reader.stream(QUESTION)
     for _ in range(20):
         assert stream.feed(FILLER).stop_reason == "reading"
-        assert len(stream._cursor._state["window"].numpy()[0]) < 15 * SIZE
-    assert reader.one_row_loop.read.experimental_get_tracing_count() == 1
+        assert len(stream.cursor._state["window"].numpy()[0]) < 15 * SIZE
+    assert reader.one_row_runner.loop.read.experimental_get_tracing_count() == 1
 
 
-def test_the_saved_loop_ranks_and_skips_too(reader, tmp_path):
-    tf.saved_model.save(reader.loop, str(tmp_path))
-    saved, text = tf.saved_model.load(str(tmp_path)), f"{FILLER * 9}{FACT}"
-    answer = Cursor(saved, [QUESTION], reader.options({"stop_threshold": 0})).after([text], True)
-    assert_same(answer.answers()[0], reader.answer(QUESTION, text, stop_threshold=0))
+def test_a_long_text_is_indexed_once_and_read_the_same(reader):
+    text, index = f"🎉 {FILLER * 12}{FACT}{FILLER * 12}", reader.one_row_runner.index
+    pairs = [(QUESTION, text), ("Why?", FACT), ("", text), ("What lay coiled?", text)]
+    index.cache_clear()
+    answers = list(reader.answer_many(pairs))
+    assert reader.answer(QUESTION, text) == answers[0]
+    assert (index.cache_info().misses, index.cache_info().hits) == (1, 3)
+    questions, texts = zip(*pairs, strict=True)
+    unindexed = Cursor(reader.one_row_runner, questions, reader.options({})).after(texts, True)
+    for answer, expected in zip(answers, unindexed.answers(), strict=True):
+        assert_same(answer, expected)
+
+
+def test_a_trace_says_which_slices_were_read(reader):
+    text = FILLER * 12 + FACT + FILLER * 3
+    ends, answers = zip(*reader.trace(QUESTION, text, **NEVER), strict=True)
+    tokens = reader.tokenizer([text])
+    starts = tokens.starts.values.numpy()[slicer.cut(tokens.breaks, SIZE, CARRY).own_begin]
+    assert list(ends) == [*starts[1:], len(text)]
+    read = np.diff([0, *(answer.characters_read for answer in answers)])
+    assert set(read / np.diff([0, *ends])) == {0, 1}
+    assert_same(answers[-1], reader.answer(QUESTION, text, in_order=True, **NEVER))
 
 
 def test_a_text_too_long_to_rank_is_refused_but_can_be_read_in_order(reader):

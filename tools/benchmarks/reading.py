@@ -70,8 +70,8 @@ def main() -> None:
             print(f"{peer.task}: {peer.reader} is {peer.f1 - best:.1f} F1 ahead of our best.")
     for reader in readers:
         traces = [
-            loop.read.experimental_get_tracing_count()
-            for loop in (reader.loop, reader.one_row_loop)
+            runner.loop.read.experimental_get_tracing_count()
+            for runner in (reader.runner, reader.one_row_runner)
         ]
         print(f"{reader.model.name}: no graph was traced more than {max(traces)} time(s).")
     if arguments.out:
