@@ -9,7 +9,7 @@ import zoo
 from incqa_keras import Answer
 from tests.helpers import FACT, FILLER, QUESTION, assert_same, incqa
 from zoo import cli
-from zoo.cli.display import Excerpts, describe
+from zoo.cli.display import Excerpts, amount_read, describe
 
 
 @pytest.fixture
@@ -36,6 +36,22 @@ def test_ask_keeps_a_files_own_offsets(run, tmp_path):
     assert run("ask", QUESTION, "notes.txt", "--encoding", "cp1252")[1] == answer.text + "\n"
 
 
+def test_ask_names_the_file_that_an_answer_came_from(run, tmp_path):
+    texts = {"a.md": FILLER, "in/b.TXT": FILLER + FACT, "c.txt": "", "d.pdf": FACT, ".e.txt": FACT}
+    (tmp_path / "notes/in").mkdir(parents=True)
+    for name, text in texts.items():
+        (tmp_path / "notes" / name).write_text(text)
+    alone = json.loads(run("ask", QUESTION, "notes/in/b.TXT", "--json")[1])
+    _, out, message = run("ask", QUESTION, "notes", "--json")
+    assert json.loads(out) == {**alone, "file": "notes/in/b.TXT"}
+    assert "Left out 1 files" in message
+    _, out, _ = run("ask", QUESTION, "notes/a.md", "--top-k", "2", "notes/in", "notes/in/b.TXT")
+    first, second = out.splitlines()
+    assert second != first == alone["text"] + "\tnotes/in/b.TXT"
+    (tmp_path / "notes/c.txt").write_bytes(b"caf\xe9")
+    assert "notes/c.txt is not UTF-8" in run("ask", QUESTION, "notes")[2]
+
+
 def test_ask_shows_progress_on_a_slow_pipe_and_leaves_an_endless_one(shipped):
     text = f"Café 🎉 memo. {FACT}"
     with incqa("ask", QUESTION, "--json", stdin=subprocess.PIPE, bufsize=0) as process:
@@ -56,7 +72,7 @@ def test_ask_shows_progress_on_a_slow_pipe_and_leaves_an_endless_one(shipped):
 def test_ask_joins_characters_that_a_pipe_cut_in_two(run, shipped, monkeypatch, tmp_path):
     text = f"Café 🎉🎉🎉 memo. {FILLER}{FACT}"
     (tmp_path / "memo").write_bytes(text.encode())
-    monkeypatch.setattr("zoo.cli.ask.CHUNK", 7)
+    monkeypatch.setattr("zoo.cli.texts.CHUNK", 7)
     with subprocess.Popen(["cat", "memo"], stdout=subprocess.PIPE) as cat:
         _, out, _ = run("ask", QUESTION, f"/dev/fd/{cat.stdout.fileno()}", "--json")
     assert_same(Answer(**json.loads(out)), shipped.answer(QUESTION, text, in_order=True))
@@ -71,7 +87,7 @@ def test_a_terminal_gets_the_sentence_as_text_and_the_amount_read(monkeypatch):
     for begin in range(0, len(text), 100):
         followed.follow(text[begin : begin + 100], answer if begin > 300 else Answer())
     for excerpts in (Excerpts(text), followed):
-        assert describe([answer], excerpts, 4200).splitlines() == [
+        assert [*describe(answer, excerpts).splitlines(), amount_read(answer, 4200)] == [
             "the shed  (score 0.90)",
             "  It is [2J in [the shed] now.",
             "Read 420 of 4,200 characters (10%), then stopped: confident.",
@@ -137,6 +153,8 @@ def test_the_report_has_its_plots_and_keeps_markup_as_text(run, tmp_path):
         ([], "COMMAND"),
         (["ask", " ", __file__], "question is empty"),
         (["ask", "Who?", "missing.txt"], "missing.txt: No such file"),
+        (["ask", "Who?", "."], "holds no file that ends in .txt"),
+        (["ask", "Who?", __file__, "-"], "together with files"),
         (["ask", "Who?", __file__, "--model", "bert"], "Shipped: sliced_"),
         (["ask", "Who?", __file__, "--model", "docqa"], "no shipped weights"),
         (["ask", "Who?", __file__, "--top-k", "0"], "at least 1"),

@@ -1,12 +1,15 @@
-"""`check`, `export` and `models`."""
+"""`check`, `demo`, `export` and `models`."""
 
 import argparse
 import dataclasses
+import importlib.util
 import json
+import os
 
 import zoo
 from incqa_keras import run_folder
 from incqa_keras.data.loading import Summary, read_examples
+from incqa_keras.options import check_number
 from zoo import registry
 from zoo.cli.display import one_line
 
@@ -23,6 +26,20 @@ def check(arguments: argparse.Namespace) -> None:
                 print(one_line(f"{verdict} {name!r}: {cause}."))
     if not summary.usable:
         raise ValueError(f"No question in {arguments.data} can be used.")
+
+
+def demo(arguments: argparse.Namespace) -> None:
+    """Serve a local page that shows a reader at work."""
+    if not importlib.util.find_spec("gradio"):
+        raise ValueError("The demo needs Gradio. In a clone, run: pip install '.[demo]'")
+    if arguments.port is not None:
+        check_number("--port", arguments.port, 1, 65535, whole=True)
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    reader = zoo.load(arguments.model or registry.DEFAULT_READER)
+    reader.xla = False  # the page is paced for watching
+    from zoo.demo import app
+
+    app.serve(reader, arguments.port)
 
 
 def export(arguments: argparse.Namespace) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 from typing import TextIO
 
 from incqa_keras import Answer
@@ -51,23 +52,23 @@ class Excerpts:
         return "", ""
 
 
-def describe(answers: list[Answer], excerpts: Excerpts, length: int | None) -> str:
-    """Each answer with its score and sentence, then how much was read of `length` characters."""
+def describe(answer: Answer, excerpts: Excerpts, file: Path | None = None) -> str:
+    """An answer with its score, its file if one is given, and its sentence."""
+    if not answer.text:
+        return "No answer found. --min-score 0 gives the best guess."
     on, off = ("[", "]") if os.environ.get("NO_COLOR") else ("\x1b[1;32m", "\x1b[0m")
-    lines = []
-    for answer in answers:
-        if not answer.text:
-            lines.append("No answer found. --min-score 0 gives the best guess.")
-            continue
-        before, after = map(one_line, excerpts.sentence(answer))
-        text = one_line(answer.text)
-        lines += [f"{text}  (score {answer.score:.2f})", f"  {before}{on}{text}{off}{after}"]
-    read = answers[0].characters_read
+    before, after = map(one_line, excerpts.sentence(answer))
+    text, place = one_line(answer.text), one_line(f", in {file}") if file else ""
+    return f"{text}  (score {answer.score:.2f}{place})\n  {before}{on}{text}{off}{after}"
+
+
+def amount_read(answer: Answer, length: int | None) -> str:
+    """How much was read, of `length` characters if that is known, and why reading ended."""
+    read = answer.characters_read
     amount = f"{read:,} characters"
     if length:
         amount = f"{read:,} of {length:,} characters ({read / length:.0%})"
-    lines.append(f"Read {amount}, {_ENDINGS[answers[0].stop_reason]}.")
-    return "\n".join(lines)
+    return f"Read {amount}, {_ENDINGS[answer.stop_reason]}."
 
 
 class LiveLine:

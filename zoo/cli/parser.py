@@ -24,8 +24,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _make_parser()
     options, rest = parser.parse_known_args(arguments)
     # argparse loses an optional positional that follows an option: ask QUESTION --json FILE.
-    if rest and getattr(options, "file", None) == "-" and not re.match("-.", rest[0]):
-        options.file = rest.pop(0)
+    while rest and hasattr(options, "files") and not re.match("-.", rest[0]):
+        options.files.append(rest.pop(0))
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return options
@@ -43,7 +43,9 @@ def _make_parser() -> argparse.ArgumentParser:
 
     sub = add("ask", ask.ask)
     sub.add_argument("question", metavar="QUESTION")
-    sub.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: standard input")
+    sub.add_argument(
+        "files", metavar="FILE", nargs="*", default=[], help="or folder; default: standard input"
+    )
     _add_reading_options(sub)
     sub.add_argument("--top-k", type=int, metavar="K", help="list the K best answers")
     sub.add_argument("--encoding", default="utf-8-sig", help="of the text (default: UTF-8)")
@@ -107,6 +109,9 @@ def _make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--out", metavar="DIR", type=Path, required=True, help="gets DIR/<version>")
 
     add("models", commands.models)
+    sub = add("demo", commands.demo)
+    _add_model(sub)
+    sub.add_argument("--port", type=int, help="on 127.0.0.1 (default: the first free from 7860)")
     sub = add("smoke-test", smoke_test.smoke_test)
     sub.add_argument("names", metavar="NAME", nargs="*", help="default: every model")
     return parser
@@ -135,13 +140,14 @@ def _add_training_options(parser: argparse.ArgumentParser, out: str, out_help: s
     add("--seed", type=int, help="short for --set seed=SEED (default: 0)")
 
 
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    text = f"a zoo name or run folder (default: {registry.DEFAULT_READER})"
+    parser.add_argument("--model", metavar="M", help=text)
+
+
 def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
     add = parser.add_argument
-    add(
-        "--model",
-        metavar="M",
-        help=f"a zoo name or run folder (default: {registry.DEFAULT_READER})",
-    )
     add("--min-score", type=float, metavar="S", help="give no answer under S; 0 forces one")
     add("--stop-threshold", type=float, metavar="T", help="stop reading at this confidence")
     add("--read-all", action="store_true", help="neither stop early nor skip")

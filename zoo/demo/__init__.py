@@ -1,0 +1,1 @@
+"""The page of `incqa demo`. Only `app` needs Gradio."""
