@@ -39,10 +39,7 @@ def main() -> None:
     reader, data = zoo.load(preset), load_examples(arguments.train)
     _, held_out = split_by_document(data, config.training["held_out"])
     reader.settings = fit_settings(reader, held_out)  # for the 8-bit weights
-    scores = {
-        "squad_dev": evaluate(reader, examples),
-        "squad_dev_read_all": evaluate(reader, examples, read_all=True),
-    }
+    scores = {"squad_dev": evaluate(reader, examples)}
     run_folder.write_config(
         preset, dataclasses.replace(config, reading=reader.settings, scores=scores)
     )
