@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+# A gzip file may unpack to the larger of these. Prose shrinks to about a third.
+UNPACKED_BYTES, UNPACKED_RATIO = 250_000_000, 100
+
 
 def writable(path: Path) -> Path:
     """`path` with its links followed, once it is known that a file can be put there."""
@@ -61,6 +64,14 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """Open UTF-8 or UTF-16 text with its line ends untouched, through gzip if it ends in `.gz`."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as data:
+            if isinstance(data, gzip.GzipFile):
+                limit = max(UNPACKED_BYTES, UNPACKED_RATIO * path.stat().st_size)
+                if data.seek(limit + 1) > limit:
+                    raise ValueError(
+                        f"{path} unpacks to more than its limit of {limit:,} bytes. "
+                        "If you trust it, unpack it first."
+                    )
+                data.rewind()
             yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), newline="")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None

@@ -235,6 +235,11 @@ def test_a_bad_file_is_refused_with_its_cause_and_place(read, data, name, messag
         read(data, name)
 
 
+def test_a_file_that_unpacks_past_the_limit_is_refused(read):
+    with pytest.raises(ValueError, match="limit of 250,000,000 bytes"):
+        read(gzip.compress(b" " * 1_000_000) * 1000, "a.json.gz")
+
+
 def test_tfds_gives_what_the_json_loader_does(read, tmp_path, monkeypatch):
     import tensorflow_datasets as tfds
 
