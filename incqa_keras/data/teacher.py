@@ -23,8 +23,10 @@ def write_teacher(
             and the last character of each candidate end.
         logits: The teacher's logit for each.
     """
-    arrays = {"places": places.astype(np.int32), "logits": logits.astype(np.float16)}
-    write_arrays(path, {"keys": np.array(list(map(_key, examples)), np.int64), **arrays})
+    keys = np.array(list(map(_key, examples)), np.int64)
+    write_arrays(
+        path, {"keys": keys, "places": places.astype(np.int32), "logits": logits.astype(np.float16)}
+    )
 
 
 def read_teacher(path: Path, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,7 @@
 import contextlib
 import json
+import os
+import signal
 import subprocess
 import sys
 
@@ -181,6 +183,30 @@ def test_models_lists_the_zoo_without_importing_tensorflow():
     script = "import sys, zoo.cli; zoo.cli.run(['models']); assert 'tensorflow' not in sys.modules"
     table = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert [line.split()[0] for line in table.splitlines()[1:]] == zoo.names()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's full disk")
+def test_a_full_disk_is_one_line():
+    with open("/dev/full", "wb") as full, incqa("models", stdout=full) as process:
+        (line,) = process.stderr.read().splitlines()
+    assert (process.returncode, b"No space left" in line) == (2, True)
+
+
+def test_a_closed_pipe_ends_quietly():
+    with incqa("models") as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141
+
+
+def test_ctrl_c_is_one_line(tmp_path):
+    os.mkfifo(tmp_path / "labels.csv")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    with incqa("check", tmp_path / "labels.csv") as process, (tmp_path / "labels.csv").open("w"):
+        signal.signal(signal.SIGINT, before)
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read() == b"incqa: interrupted.\n"
+    assert process.returncode == 130
 
 
 def test_smoke_test_passes_on_two_replicas(run):

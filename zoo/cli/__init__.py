@@ -1,5 +1,6 @@
 """The `incqa` command. Commands import TensorFlow only when they need it."""
 
+import gc
 import io
 import logging
 import os
@@ -23,7 +24,11 @@ def main() -> int:
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    return run(sys.argv[1:])
+    # TensorFlow makes a million lasting objects, and looking for garbage among them costs a second.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    return status
 
 
 def run(arguments: Sequence[str]) -> int:
