@@ -59,7 +59,9 @@ def train(options: dict[str, Any], batches: Batches, steps: int) -> SpanModel:
 
 def trace(model: SpanModel, tokenizer: Tokenizer, examples: Sequence[Example]) -> list[Trace]:
     """For each example and slice: the stop probability, the tokens read, and the F1 so far."""
-    run, decoder = tf.function(model, reduce_retracing=True, autograph=False), DPSpanDecoder()
+    signature = {name: tf.TensorSpec([None, None], tf.int32) for name in model.input}
+    run = tf.function(lambda inputs: model(inputs), [signature], autograph=False)
+    decoder = DPSpanDecoder()
     examples = sorted(examples, key=lambda example: len(example.context))
     traces: list[Trace] = []
     for first in range(0, len(examples), 128):

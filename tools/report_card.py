@@ -5,6 +5,9 @@ python -m tools.report_card sliced_step_transfer --dev dev-v1.1.json --other dev
 
 import argparse
 import dataclasses
+import itertools
+import re
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +29,20 @@ def unrelated(examples: Sequence[Example], to: Example, words: int) -> str:
     rotated = [*examples[first:], *examples[:first]]
     text = "\n\n".join(dict.fromkeys(e.context for e in rotated if e.document != to.document))
     return " ".join(text.split(" ")[:words])
+
+
+def wrapped(text: str) -> str:
+    """As an e-mail would have it, at 72 columns."""
+    paragraphs = text.split("\n\n")
+    return "\n\n".join(textwrap.fill(p, 72, break_on_hyphens=False) for p in paragraphs)
+
+
+def as_markdown(text: str) -> str:
+    """With headings, and with every fourth name bold and every fourth a link."""
+    forms = itertools.cycle(["{0}", "**{0}**", "{0}", "[{0}](notes/{1}.md)"])
+    names = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*\b")
+    text = names.sub(lambda m: next(forms).format(m[0], m[0].replace(" ", "-")), text)
+    return "\n\n".join(f"## Part {n}\n\n{p}" for n, p in enumerate(text.split("\n\n"), 1))
 
 
 def print_row(reader: Reader, name: str, examples: Sequence[Example], **options: Any) -> None:
@@ -94,6 +111,9 @@ def main() -> None:
         print_row(reader, "Articles, everything", few, read_all=True)
         if reader.model.independent_slices:
             print_row(reader, "Articles, as streams", few, in_order=True)
+        for name, form in {"hard-wrapped": wrapped, "as Markdown": as_markdown}.items():
+            changed = [dataclasses.replace(e, context=form(e.context)) for e in few]
+            print_row(reader, f"Articles, {name}", changed)
     if arguments.unrelated:
         print_stops(reader, dev, arguments.unrelated)
 

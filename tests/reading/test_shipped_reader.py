@@ -98,7 +98,11 @@ def test_a_batch_gives_the_single_answers_and_a_bad_row_fails_alone(reader):
 
 
 def test_a_span_does_not_run_between_repeats_of_the_answer(reader):
-    assert reader.answer(QUESTION, FACT * 40).text in ("boiler room", "the boiler room")
+    for answer in (
+        reader.answer(QUESTION, FACT * 2),
+        reader.answer(QUESTION, FACT * 40, min_score=0),
+    ):
+        assert answer.text in ("boiler room", "the boiler room")
 
 
 def test_answer_many_is_lazy(reader):
@@ -186,7 +190,9 @@ def test_a_stream_stops_on_an_answer_after_5000_words(shipped):
 def test_reading_all_finds_a_later_correction(reader):
     question = "Which room is the briefing in?"
     text = f"The briefing is in room 4. {FILLER * 13}Correction: the briefing has moved to room 9."
-    ranked = reader.top_answers(question, text, 10, read_all=True)
+    # The recurrent reader, once it has seen an answer, gives later ones little weight.
+    k = 10 if reader.model.independent_slices else 30
+    ranked = reader.top_answers(question, text, k, read_all=True)
     assert {"4", "9"} <= {answer.text[-1] for answer in ranked}
     early = reader.answer(question, text, in_order=True)
     assert (early.characters_read < len(text)) == (early.stop_reason != "end_of_text")

@@ -47,7 +47,9 @@ def test_options_apply_to_their_own_row(client, shipped):
     assert bad["error"] == "min_score must be at most 1."
     for outputs, case in zip(served, cases, strict=True):
         assert_same(zoo.Answer(**outputs), shipped.answer(QUESTION, TEXT, **case))
-    assert len({(row["text"], row["characters_read"]) for row in served}) == 4
+    usual, strict, hasty, thorough = served
+    assert (bool(usual["text"]), strict["text"]) == (True, "")
+    assert hasty["characters_read"] < thorough["characters_read"] == len(TEXT)
     assert_same(
         client.answer(QUESTION, TEXT, **cases[2]), shipped.answer(QUESTION, TEXT, **cases[2])
     )

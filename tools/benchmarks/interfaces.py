@@ -1,0 +1,142 @@
+"""Every way of asking, on a sentence, a paragraph, an article and a 500,000-word book.
+
+python -m tools.benchmarks.interfaces --data train-v1.1.json
+"""
+
+import argparse
+import dataclasses
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import tensorflow as tf
+
+import zoo
+from incqa_keras.data.articles import as_articles
+from incqa_keras.data.examples import Example, sample
+from incqa_keras.data.loading import load_examples
+from incqa_keras.reading import Reader
+from zoo import registry
+
+BOOK, PAGE = 500_000, 500  # words
+QUESTIONS = 5  # on each text
+
+Way = Callable[[Sequence[Example]], object]
+
+
+def texts(examples: Sequence[Example]) -> dict[str, list[Example]]:
+    """The same questions, which the middle of the book answers, on texts of four sizes."""
+    passages = "\n\n".join(dict.fromkeys(example.context for example in examples))
+    book = " ".join(passages.split(" ")[:BOOK])
+    middle = book[len(book) // 2 :].split("\n\n")[1]
+    document = next(example.document for example in examples if example.context == middle)
+    article = [example for example in examples if example.document == document]
+    asked = sample(article, QUESTIONS)
+
+    def sentence(e: Example) -> str:
+        return e.context[: e.start].rpartition(". ")[2] + e.context[e.start :].partition(". ")[0]
+
+    return {
+        "Sentence": [dataclasses.replace(e, context=sentence(e)) for e in asked],
+        "Paragraph": asked,
+        "Article": sample(as_articles(article), QUESTIONS),
+        "Book": [dataclasses.replace(e, context=book) for e in asked],
+    }
+
+
+def streamed(reader: Reader, example: Example, words: int) -> None:
+    stream = reader.stream(example.question)
+    for piece in re.finditer(rf"(?:\s*\S+){{1,{words}}}", example.context):
+        if stream.feed(piece[0]).stop_reason == "confident":
+            break
+    stream.finish()
+
+
+def in_process(reader: Reader, folder: Path) -> dict[str, Way]:
+    export = tf.saved_model.load(zoo.export(reader, folder))
+
+    def served(e: Example) -> object:
+        inputs = {"question": tf.constant([e.question]), "context": tf.constant([e.context])}
+        return export.signatures["serving_default"](**inputs)
+
+    def anew(e: Example) -> object:
+        reader.one_row_runner.index.cache_clear()
+        return reader.answer(e.question, e.context)
+
+    def each(ask: Callable[[Example], object]) -> Way:
+        return lambda asked: list(map(ask, asked))
+
+    return {
+        "`answer`": each(anew),
+        "`answer`, text seen before": each(lambda e: reader.answer(e.question, e.context)),
+        "`answer_many`": lambda asked: list(
+            reader.answer_many((e.question, e.context) for e in asked)
+        ),
+        "`top_answers`": each(lambda e: reader.top_answers(e.question, e.context)),
+        "`stream`, by the page": each(lambda e: streamed(reader, e, PAGE)),
+        "`stream`, by the word": each(lambda e: streamed(reader, e, 1)),
+        "The export": each(served),
+    }
+
+
+def commands(model: str, folder: Path) -> dict[str, Way]:
+    text, data = folder / "text.txt", folder / "data.json"
+
+    def command(*arguments: object) -> Way:
+        def run(asked: Sequence[Example]) -> None:
+            (e,) = asked
+            text.write_text(e.context, encoding="utf-8")
+            row = {"question": e.question, "context": e.context, "answer": e.answers[0]}
+            data.write_text(json.dumps([row]))
+            given = [e.question if part is None else str(part) for part in arguments]
+            python("-m", "zoo.cli", *given, "--model", model)
+
+        return run
+
+    return {
+        "`incqa ask`": command("ask", None, text),
+        "`incqa predict`": command("predict", data, "--out", folder / "answers.jsonl"),
+        "`incqa evaluate`": command("evaluate", data),
+    }
+
+
+def python(*arguments: str) -> None:
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
+def milliseconds(work: Callable[..., object], *arguments: object) -> float:
+    began = time.perf_counter()
+    work(*arguments)
+    return 1000 * (time.perf_counter() - began)
+
+
+def print_row(name: str, times: Sequence[float]) -> None:
+    print(f"| {name} |", *(f"{spent:,.0f} |" for spent in times), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help="zoo names or run folders; default: all shipped")
+    parser.add_argument("--data", type=Path, required=True, help="SQuAD v1.1 train")
+    arguments = parser.parse_args()
+    sizes = texts(load_examples(arguments.data))
+    for line in (["-c", "import tensorflow"], ["-m", "zoo.cli", "models"]):
+        print(f"python {' '.join(line)}: {milliseconds(python, *line):,.0f} ms")
+    for model in arguments.models or registry.shipped():
+        print(f"\n| `{model}`, ms a question | {' | '.join(sizes)} |\n{'|---' * (1 + len(sizes))}|")
+        with tempfile.TemporaryDirectory() as folder:
+            for name, way in in_process(zoo.load(model), Path(folder, "export")).items():
+                way(sizes["Article"])  # warms up
+                times = [milliseconds(way, asked) / len(asked) for asked in sizes.values()]
+                print_row(name, times)
+            for name, way in commands(model, Path(folder)).items():
+                print_row(name, [milliseconds(way, asked[:1]) for asked in sizes.values()])
+
+
+if __name__ == "__main__":
+    main()
