@@ -31,18 +31,22 @@ def unrelated(examples: Sequence[Example], to: Example, words: int) -> str:
     return " ".join(text.split(" ")[:words])
 
 
-def wrapped(text: str) -> str:
+def wrapped(e: Example) -> Example:
     """As an e-mail would have it, at 72 columns."""
-    paragraphs = text.split("\n\n")
-    return "\n\n".join(textwrap.fill(p, 72, break_on_hyphens=False) for p in paragraphs)
+    paragraphs = (textwrap.fill(p, 72, break_on_hyphens=False) for p in e.context.split("\n\n"))
+    return dataclasses.replace(e, context="\n\n".join(paragraphs))
 
 
-def as_markdown(text: str) -> str:
+def as_markdown(e: Example) -> Example:
     """With headings, and with every fourth name bold and every fourth a link."""
     forms = itertools.cycle(["{0}", "**{0}**", "{0}", "[{0}](notes/{1}.md)"])
     names = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*\b")
-    text = names.sub(lambda m: next(forms).format(m[0], m[0].replace(" ", "-")), text)
-    return "\n\n".join(f"## Part {n}\n\n{p}" for n, p in enumerate(text.split("\n\n"), 1))
+    text = names.sub(lambda m: next(forms).format(m[0], m[0].replace(" ", "-")), e.context)
+    text = "\n\n".join(f"## Part {n}\n\n{p}" for n, p in enumerate(text.split("\n\n"), 1))
+    # An answer with a link inside it is as right as the plain one.
+    patterns = (r"(?:\]\(notes/[^)]*\)|[*\[])*".join(map(re.escape, a)) for a in set(e.answers))
+    marked = {found for pattern in patterns for found in re.findall(pattern, text)}
+    return dataclasses.replace(e, context=text, answers=(*e.answers, *marked))
 
 
 def print_row(reader: Reader, name: str, examples: Sequence[Example], **options: Any) -> None:
@@ -112,8 +116,7 @@ def main() -> None:
         if reader.model.independent_slices:
             print_row(reader, "Articles, as streams", few, in_order=True)
         for name, form in {"hard-wrapped": wrapped, "as Markdown": as_markdown}.items():
-            changed = [dataclasses.replace(e, context=form(e.context)) for e in few]
-            print_row(reader, f"Articles, {name}", changed)
+            print_row(reader, f"Articles, {name}", list(map(form, few)))
     if arguments.unrelated:
         print_stops(reader, dev, arguments.unrelated)
 
