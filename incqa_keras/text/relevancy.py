@@ -35,8 +35,10 @@ class Relevancy:
         """`[slices, question tokens]`, from 0 to 1. `rows` names each slice's question."""
         batch, tokens = tf.unstack(tf.shape(question_ids))
         words, word = tf.unique(slice_ids.values)
-        centre = tf.reduce_mean(tf.gather(self._table, tf.range(0, self._table.shape[0], 64)), 0)
-        vectors = (tf.gather(self._table, tf.reshape(ids, [-1])) for ids in (words, question_ids))
+        # After one gather from the variable itself, every plain read of it would copy it whole.
+        table = tf.convert_to_tensor(self._table)
+        centre = tf.reduce_mean(tf.gather(table, tf.range(0, table.shape[0], 64)), 0)
+        vectors = (tf.gather(table, tf.reshape(ids, [-1])) for ids in (words, question_ids))
         similar = cosines(*(vector - centre for vector in vectors))  # each distinct word once
         similar = tf.reshape(similar, [tf.size(words) * batch, tokens])
         slices = slice_ids.value_rowids()

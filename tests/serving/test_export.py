@@ -29,6 +29,11 @@ def test_an_export_has_one_copy_of_the_weights(exported, shipped):
     assert 1 < stored / (4 * shipped.model.count_params()) < 1.5
 
 
+def test_no_variable_is_read_sparsely(exported):
+    # That would make the server copy the whole word table for every slice.
+    assert b"ResourceGather" not in (exported / "saved_model.pb").read_bytes()
+
+
 def test_versions_count_on_and_an_edited_configuration_stays(transformer):
     _, version = transformer
     assert {path.name for path in version.parent.iterdir()} == {"9", "10", "latest", BATCHING}
