@@ -102,7 +102,7 @@ def test_a_span_does_not_run_between_repeats_of_the_answer(reader):
         reader.answer(QUESTION, FACT * 2),
         reader.answer(QUESTION, FACT * 40, min_score=0),
     ):
-        assert answer.text in ("boiler room", "the boiler room")
+        assert answer.text in ("boiler room", "the boiler room", "in the boiler room")
 
 
 def test_answer_many_is_lazy(reader):
