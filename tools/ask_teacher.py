@@ -5,6 +5,7 @@ python -m tools.ask_teacher train-v1.1.json runs/teacher.safetensors
 
 import argparse
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,18 +18,30 @@ from incqa_keras.data.teacher import write_teacher
 from tools.benchmarks.peer import TINYROBERTA, Peer
 
 CANDIDATES = 16  # for the start, and for the end
+EXCERPT = 380  # characters, about a slice; whole paragraphs would take twice as long
+
+
+def excerpt(example: Example) -> tuple[int, int]:
+    """The limits of the answer's sentence, with as many neighbours as fit into `EXCERPT`."""
+    breaks = (found.end() for found in re.finditer(r"[a-z\d)]{2}[.!?]\S? +", example.context))
+    limits = np.array([0, *breaks, len(example.context)])
+    before = limits[limits <= example.start]
+    after = limits[limits >= example.start + len(example.answers[0])]
+    begin = before[before >= after[0] - EXCERPT].min(initial=before[-1])
+    return int(begin), int(after[after <= begin + EXCERPT].max(initial=after[0]))
 
 
 def candidates(peer: Peer, example: Example) -> tuple[np.ndarray, np.ndarray]:
     """The places and logits of one example, as `write_teacher` takes them."""
-    windows = zip(*peer.windows(example.question.strip(), example.context), strict=True)
+    begin, end = excerpt(example)
+    windows = zip(*peer.windows(example.question.strip(), example.context[begin:end]), strict=True)
     offsets, scores = (np.concatenate(part) for part in windows)
     places, logits = np.zeros((2, CANDIDATES), int), np.full((2, CANDIDATES), -np.inf)
     for side in (0, 1):
         order = np.argsort(-scores[:, side])
         _, firsts = np.unique(offsets[order, side], return_index=True)  # windows overlap
         best = order[np.sort(firsts)[:CANDIDATES]]
-        places[side, : len(best)] = offsets[best, side] - side
+        places[side, : len(best)] = begin + offsets[best, side] - side
         logits[side, : len(best)] = scores[best, side]
     return places, logits
 

@@ -124,12 +124,12 @@ class Batches:
         labels = {"start": start, "end": last}
         if self._taught:
             positions, shares = (tf.gather(part, question) for part in self._taught)  # [B, 2, K]
-            positions = tf.where(
-                positions < end[:, None, None], positions - begin[:, None, None], -1
-            )
+            # The teacher says where in a row the answer lies. The label alone says whether.
+            inside = (positions < end[:, None, None]) & (start[:, None, None] >= 0)
+            positions = tf.where(inside, positions - begin[:, None, None], -1)
             width = tf.shape(inputs["context_ids"])[1]
             targets = tf.reduce_sum(tf.one_hot(positions, width) * shares[..., None], axis=2)
-            left = 1 - tf.reduce_sum(shares, axis=2, keepdims=True)
+            left = 1 - tf.reduce_sum(targets, axis=2, keepdims=True)
             targets += left * tf.one_hot(rows[:, 3:], width)
             labels.update(start_targets=targets[:, 0], end_targets=targets[:, 1])
         size = tf.shape(rows)[0]

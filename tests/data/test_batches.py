@@ -71,7 +71,7 @@ def test_a_transformer_gets_slices_with_and_without_the_answer(tokenizer, transf
     assert 10 < sum("." in text for text, answer in found if answer) < 40
 
 
-def test_a_teachers_opinion_is_shared_out_among_slices(tokenizer, transformer, tmp_path):
+def test_a_teachers_opinion_counts_only_within_the_answers_slice(tokenizer, transformer, tmp_path):
     context = "Ropes lay coiled beside the shed, as they had all through the winter. " + FACT
     asked = Example("", QUESTION, context, ("boiler room",), context.index("boiler"))
     unseen = dataclasses.replace(asked, question="Where?")
@@ -92,10 +92,10 @@ def test_a_teachers_opinion_is_shared_out_among_slices(tokenizer, transformer, t
             for x, y, _ in batches.dataset().as_numpy_iterator()
         ]
 
-    right = {("start", "the"): 0.75 * SHARE, ("start", "boiler"): 1 - SHARE}
+    right = {("start", "the"): 0.75 * SHARE, ("start", "boiler"): 1 - 0.75 * SHARE}
     found = targets(unseen)
-    assert pytest.approx({**right, ("end", "room"): 1 - SHARE / 4}, abs=1e-3) in found
-    assert pytest.approx({(s, "shed"): SHARE / 4 for s in ("start", "end")}, abs=1e-3) in found
+    assert pytest.approx({**right, ("end", "room"): 1}, abs=1e-3) in found
+    assert {} in found and not any(("start", "shed") in row for row in found)
     assert {("start", "boiler"): 1, ("end", "room"): 1} in found
     with pytest.raises(ValueError, match="none of these questions"):
         Batches([unseen], tokenizer, teacher=path)
