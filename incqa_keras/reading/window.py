@@ -46,7 +46,9 @@ class Window:
 
         self.count = tf.cast(tokens.ids.row_lengths(), tf.int32)
         self.end = offset + tf.cast(tf.strings.length(text, unit="UTF8_CHAR"), tf.int64)
-        closed = final | tf.strings.regex_full_match(tf.where(final, "", text), f"(?s).*{SPACE}")
+        last_end = offset + tf.gather(self._ends, tf.maximum(self.first + self.count - 1, 0))
+        rest = self.text_between(tf.where(final, self.end, last_end), self.end)
+        closed = final | tf.strings.regex_full_match(rest, f"(?s).*{SPACE}.*")
         self.settled = tf.where(closed, self.count, self.word_start(self.count - 1))
 
     def spelling(self) -> tf.Tensor:
