@@ -1,7 +1,9 @@
 """One question on text that arrives in pieces, read locally or by a server."""
 
 import dataclasses
+import math
 import re
+import string
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Generic, Protocol, Self, TypeVar
@@ -10,9 +12,9 @@ from incqa_keras.answer import Answer
 from incqa_keras.questions import check_text
 
 MOST_HELD = 4096  # characters
+MOST_COUNTED = 256  # characters; a longer piece goes straight to the cursor
 
-_ENDS_NO_WORD = re.compile(r"[A-Za-z0-9]*|[ \t\r\n]*")
-_WORDS = re.compile(r"[^\s!-/:-@\[-`{-~]+|\S", re.ASCII)
+_WORDS = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027]+|\S", re.ASCII)
 
 
 class Position(Protocol):
@@ -45,12 +47,12 @@ class Stream(Generic[P]):
         answer = stream.finish()
     """
 
-    def __init__(self, cursor: P, is_one_token: Callable[[str], bool] = lambda _: False) -> None:
-        self._is_one_token = is_one_token
+    def __init__(self, cursor: P, most_tokens: Callable[[str], int] = len) -> None:
+        self._most_tokens = most_tokens
         self.cursor = cursor
-        self._held = ""  # text that cannot have finished a slice, kept back to save a call
-        self._last_character = " "
-        self._read("", final=False)
+        # Text that cannot have finished a slice is kept back, to save a call.
+        self._held = self._tail = ""  # up to the last space, and after it
+        self._read("")
         self._best()  # a bad question fails at once
 
     @property
@@ -65,38 +67,50 @@ class Stream(Generic[P]):
             if self._best().stop_reason != "confident":
                 raise ValueError("This stream is finished. Start another with reader.stream().")
             return self._best()
-        held = self._held + text
-        if len(held) >= MOST_HELD or self._may_finish_slice(held, text):
-            self._read(held, final=False)
+        new = self._tail + text
+        cut = max(map(new.rfind, string.whitespace)) + 1
+        ended, tail, before = new[:cut], new[cut:], "" if cut else self._before
+        missing = self._missing - self._count(ended, self._before)
+        held, in_tail = self._held + ended, self._count(tail, before)
+        if in_tail and missing <= in_tail:
+            self._read(held + tail)
+        elif ended and (missing <= 0 or len(held) >= MOST_HELD):
+            self._read(held, tail)  # an unfinished word would blur the cursor's `slack`
         else:
-            self._held = held
-        self._last_character = text[-1:] or self._last_character
+            self._held, self._tail, self._missing, self._before = held, tail, missing, before
         return self._best()
 
     def peek(self) -> Answer:
         """The best answer if the unfinished slice is read too. The stream is left as it was."""
         if self.done:
             return self._best()
-        (answer,) = self.cursor.after([self._held], final=True).answers()
+        (answer,) = self.cursor.after([self._held + self._tail], final=True).answers()
         return dataclasses.replace(answer.or_raise(), stop_reason="reading")
 
     def finish(self) -> Answer:
         """End the text and return the final answer."""
         if not self.done:
-            self._read(self._held, final=True)
+            self._read(self._held + self._tail, final=True)
         return self._best()
 
-    def _may_finish_slice(self, held: str, piece: str) -> bool:
-        if _ENDS_NO_WORD.fullmatch(self._last_character + piece):
-            return False
-        # No word has more tokens than characters.
-        words = _WORDS.findall("\0" * self._mid_word + unicodedata.normalize("NFD", held))
-        return sum(1 if self._is_one_token(w) else len(w) for w in words) >= self.cursor.slack
+    def _count(self, text: str, before: str) -> float:
+        """No fewer than the tokens that `text` settles."""
+        if not 0 < len(text) < MOST_COUNTED:
+            return math.inf if text else 0
+        words = _WORDS.findall(before + unicodedata.normalize("NFD", text))
+        if words and words[-1].isascii() and text[-1] not in string.whitespace:
+            words.pop()  # it may yet go on
+        return sum(map(self._most_tokens, words))
 
-    def _read(self, text: str, final: bool) -> None:
-        self.cursor, self._held = self.cursor.after([text], final), ""
+    def _read(self, text: str, tail: str = "", final: bool = False) -> None:
+        self.cursor, self._held, self._tail = self.cursor.after([text], final), "", tail
         (self._answer,) = self.cursor.answers()
-        self._mid_word = text[-1:] not in " \t\r\n"  # then the next word is only part of one
+        self._missing: float = self.cursor.slack
+        # In counting, this stands for a word that was left open: what follows may be part of it
+        # and, unless it ends in a plain letter, may also end it.
+        last = text[-1:]
+        plain = last.isascii() and last.isalnum()
+        self._before = "" if last in string.whitespace else "\0" if plain else ",\0"
 
     def _best(self) -> Answer:
         # An error comes on every call: text was dropped, so later offsets would be wrong.

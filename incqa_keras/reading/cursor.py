@@ -19,6 +19,11 @@ WORTH_INDEXING = 4096  # characters
 INDEXES_KEPT = 4
 
 
+def is_indexed(text: str, in_order: bool) -> bool:
+    """Whether a text that is read alone has its tokens and slices remembered."""
+    return not in_order and len(text) >= WORTH_INDEXING
+
+
 class Runner:
     """Calls a loop, and remembers what its calls have in common."""
 
@@ -57,7 +62,7 @@ class Cursor:
         begin, longest = 0, max(map(len, texts))
         size = FIRST_BLOCK if self._in_order else longest  # ranking needs the whole text
         index = self._runner.loop.no_index
-        if not self._in_order and len(texts) == 1 and longest >= WORTH_INDEXING:
+        if len(texts) == 1 and is_indexed(texts[0], self._in_order):
             index = self._runner.index(texts[0])
         while True:
             end = begin + size

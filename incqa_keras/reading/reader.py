@@ -13,7 +13,7 @@ from incqa_keras.answer import Answer
 from incqa_keras.models import SlicedTransformer, SpanModel
 from incqa_keras.options import ReadingSettings, check_number
 from incqa_keras.questions import Options, Pair
-from incqa_keras.reading.cursor import WORTH_INDEXING, Cursor, Runner
+from incqa_keras.reading.cursor import Cursor, Runner, is_indexed
 from incqa_keras.reading.loop import OPTIONS, ReadingLoop
 from incqa_keras.reading.relevant_slices import xla_widths
 from incqa_keras.stream import Stream
@@ -70,6 +70,7 @@ class Reader:
         A bad pair fails alone: its answer is empty and has an `error`.
         """
         resolved = self.options(options)
+        in_order = bool(resolved["in_order"])
 
         def together(pairs: Iterable[Pair]) -> list[Answer]:
             asked, texts = zip(*pairs, strict=True)
@@ -77,19 +78,17 @@ class Reader:
             runner = self.one_row_runner if self.model.independent_slices else self.runner
             return Cursor(runner, asked, resolved).after(texts, final=True).answers()
 
-        def indexed(pair: Pair) -> bool:  # only a text that goes alone has its index remembered
-            return not resolved["in_order"] and len(pair[1]) >= WORTH_INDEXING
-
         def answer(batch: list[Pair]) -> list[Answer]:
             answers = []
-            for alone, run in itertools.groupby(batch, indexed):
+            # Only a text that goes alone has its index remembered.
+            for alone, run in itertools.groupby(batch, lambda pair: is_indexed(pair[1], in_order)):
                 pairs = list(run)
                 answers += [together([pair])[0] for pair in pairs] if alone else together(pairs)
             return answers
 
         # Without a fixed state, memory grows with the text.
         rows = 32 if self.model.independent_slices else 128 if self.model.fixed_state else 8
-        return questions.answer_in_batches(pairs, answer, rows, whole=not resolved["in_order"])
+        return questions.answer_in_batches(pairs, answer, rows, whole=not in_order)
 
     def top_answers(
         self, question: str, context: str, k: int = 5, **options: Unpack[Options]
@@ -110,9 +109,7 @@ class Reader:
         """Start answering `question` from text that is yet to come."""
         questions.check_text("question", question)
         resolved = self.options({**options, "in_order": True})
-        return Stream(
-            Cursor(self.one_row_runner, [question], resolved), self.tokenizer.is_one_token
-        )
+        return Stream(Cursor(self.one_row_runner, [question], resolved), self.tokenizer.most_tokens)
 
     def trace(
         self, question: str, context: str, **options: Unpack[Options]

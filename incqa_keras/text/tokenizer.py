@@ -1,6 +1,7 @@
 """BERT's WordPiece in graph ops, with offsets in code points."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -11,6 +12,7 @@ from incqa_keras.text.breaks import BreakFinder
 SPACE = r"[\t-\r\x{85}\p{Z}]"
 _INVISIBLE = r"[\p{Cc}\p{Cf}\p{Co}\x{FFFD}]"
 _TEXTS_AT_ONCE = 2048
+_WORDS_REMEMBERED = 4096
 
 
 class Tokens(NamedTuple):
@@ -85,9 +87,18 @@ class Tokenizer:
             ids.with_values(self._find_breaks(ids, starts, ends, matches)),
         )
 
-    def is_one_token(self, word: str) -> bool:
-        """Whether a word without punctuation is surely a single token. It runs no graph."""
-        return word.isascii() and (word if self.cased else word.lower()) in self._pieces
+    def most_tokens(self, word: str) -> int:
+        """A quick limit on a word's tokens: exact for ASCII letters and digits, else its length."""
+        if not (word.isascii() and word.isalnum()):
+            return len(word)
+        word = word if self.cased else word.lower()
+        return 1 if word in self._pieces else self._count_pieces(word)
+
+    @functools.cached_property
+    def _count_pieces(self) -> Callable[[str], int]:
+        count = tf.function(lambda word: tf.size(self._wordpiece.tokenize(word)), autograph=False)
+        count = count.get_concrete_function(tf.TensorSpec([], tf.string))
+        return functools.lru_cache(_WORDS_REMEMBERED)(lambda word: int(count(tf.constant(word))))
 
     def tokenize_all(self, texts: Sequence[str]) -> Tokens:
         """Tokenize a corpus in parts, which bounds the working memory."""

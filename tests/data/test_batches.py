@@ -95,7 +95,8 @@ def test_a_teachers_opinion_counts_only_within_the_answers_slice(tokenizer, tran
     right = {("start", "the"): 0.75 * SHARE, ("start", "boiler"): 1 - 0.75 * SHARE}
     found = targets(unseen)
     assert pytest.approx({**right, ("end", "room"): 1}, abs=1e-3) in found
-    assert {} in found and not any(("start", "shed") in row for row in found)
+    assert {} in found
+    assert not any(("start", "shed") in row for row in found)
     assert {("start", "boiler"): 1, ("end", "room"): 1} in found
     with pytest.raises(ValueError, match="none of these questions"):
         Batches([unseen], tokenizer, teacher=path)

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import re
 
 import numpy as np
 import pytest
 
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
+from incqa_keras.reading.cursor import Cursor
 from tests.helpers import (
     FACT,
     FILLER,
@@ -85,7 +87,8 @@ def test_stops_at_the_first_slice_that_reaches_the_threshold(stopping):
     assert (unsure.text, unsure.start, unsure.end, unsure.stop_reason) == ("", 0, 0, "end_of_text")
 
 
-@pytest.mark.parametrize("seed", range(40))
+# In the last three, a piece ends with a space and an invisible character.
+@pytest.mark.parametrize("seed", [*range(40), 137, 148, 299])
 def test_any_text_cut_anywhere_gives_the_same_exact_answer(stopping, seed):
     random = np.random.default_rng(seed)
     text = awkward_text(random, random.integers(1, 90))
@@ -102,6 +105,14 @@ def test_any_text_cut_anywhere_gives_the_same_exact_answer(stopping, seed):
             assert_same(so_far, stopping.stream(QUESTION, **options).feed(text[:end]))
             stream.peek()
     assert_same(stream.finish(), whole)
+
+
+@pytest.mark.parametrize("pieces", [r"\s*\S+", r"\S+\s*", r"(?s)."])
+def test_small_pieces_cost_little_more_than_a_call_a_slice(stopping, monkeypatch, pieces):
+    text, calls, after = "Zorvethalquinex " + FILLER * 3, [], Cursor.after
+    monkeypatch.setattr(Cursor, "after", lambda *a: calls.append(a) or after(*a))
+    streamed(stopping, re.findall(pieces, text), read_all=True)
+    assert len(calls) < 1.5 * len(stopping.tokenizer([text]).ids[0]) / SLICE
 
 
 def test_peek_reads_the_unfinished_slice(stopping):
