@@ -13,24 +13,21 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 import zoo
 from incqa_keras.data.batches import Batches
 from incqa_keras.data.examples import Example, split_by_document
 from incqa_keras.data.loading import load_examples
-from incqa_keras.evaluation.metric import f1
-from incqa_keras.layers import DPSpanDecoder
 from incqa_keras.models import SpanModel
-from incqa_keras.options import Recipe
-from incqa_keras.text import Tokenizer
+from incqa_keras.options import ReadingSettings, Recipe
+from incqa_keras.reading import Reader
 from incqa_keras.training.step import make_optimizer, make_train_step
 from incqa_keras.training.workers import default_strategy
 from incqa_keras.weights import assign, values_of
-
-Trace = tuple[np.ndarray, np.ndarray, np.ndarray]
+from tools.papers.traces import Trace, learned, outcome, trace
 
 MODEL = "sliced_step_transfer"
+SPANS = ReadingSettings(length_penalty=0)
 KEPT = 0.99  # of the F1 of reading everything
 _PAPER = {"stop_label": "read_by_now", "stop_loss": "distance", "stop_sees_logits": False}
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -57,43 +54,9 @@ def train(options: dict[str, Any], batches: Batches, steps: int) -> SpanModel:
     return model
 
 
-def trace(model: SpanModel, tokenizer: Tokenizer, examples: Sequence[Example]) -> list[Trace]:
-    """For each example and slice: the stop probability, the tokens read, and the F1 so far."""
-    signature = {name: tf.TensorSpec([None, None], tf.int32) for name in model.input}
-    run = tf.function(lambda inputs: model(inputs), [signature], autograph=False)
-    decoder = DPSpanDecoder()
-    examples = sorted(examples, key=lambda example: len(example.context))
-    traces: list[Trace] = []
-    for first in range(0, len(examples), 128):
-        part = examples[first : first + 128]
-        ids, starts, ends, breaks = (c.to_tensor() for c in tokenizer([e.context for e in part]))
-        begins = breaks > 0
-        questions = tokenizer([example.question for example in part]).ids.to_tensor()
-        outputs = run({"question_ids": questions, "context_ids": ids})
-        finishes = tf.pad(begins | (ids == 0), [[0, 0], [0, 1]], constant_values=True)[:, 1:]
-        columns = (outputs["start_logits"], outputs["end_logits"], begins, finishes, starts, ends)
-        size, best, spans = model.options.slice_size, None, []
-        for begin in range(0, ids.shape[1], size):
-            *inputs, start, end = (column[:, begin : begin + size] for column in columns)
-            best = decoder(*inputs, state=best, offsets=(start, end))
-            spans.append(np.hstack([best["starts"], best["ends"]]))
-        chances, lengths = tf.sigmoid(outputs["stop_logits"]).numpy(), np.count_nonzero(ids, 1)
-        for row, (example, length) in enumerate(zip(part, lengths, strict=True)):
-            read = np.minimum(np.arange(size, length + size, size), length)
-            texts = [example.context[slice(*span[row])] for span in spans[: len(read)]]
-            overlaps = np.array([f1(text, example.answers) for text in texts])
-            traces.append((chances[row, : len(read)], read, overlaps))
-    return traces
-
-
 def stop_at(traces: list[Trace], cumulative: bool, threshold: float) -> np.ndarray:
     """Mean tokens read and mean F1."""
-    rows = []
-    for chances, read, overlaps in traces:
-        stops = np.flatnonzero((chances.cumsum() if cumulative else chances) >= threshold)
-        last = stops[0] if len(stops) else -1
-        rows.append((read[last], overlaps[last]))
-    return np.asarray(np.mean(rows, axis=0))
+    return np.asarray(np.mean(outcome(traces, learned(traces, cumulative, threshold)), axis=1))
 
 
 def with_text_before(examples: Sequence[Example], passages: int = 4) -> list[Example]:
@@ -119,8 +82,8 @@ def main() -> None:
     print("| Training | Rule | F1, all read | Tokens saved | F1 kept after other text |")
     print("|---|---|---|---|---|")
     for name, options in VARIANTS.items():
-        model = train(options, batches, arguments.steps)
-        short, long = (trace(model, tokenizer, e) for e in (held_out, with_text_before(held_out)))
+        reader = Reader(train(options, batches, arguments.steps), tokenizer, SPANS)
+        short, long = (trace(reader, e) for e in (held_out, with_text_before(held_out)))
         tokens, full = stop_at(short, False, np.inf)
         for cumulative in (False, True):
             grid = np.append(np.arange(0.3, 3, 0.01), np.inf)

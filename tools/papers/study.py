@@ -1,0 +1,121 @@
+"""Trains and scores the cells of an experiment, and keeps each result so that a rerun goes on."""
+
+import argparse
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+import zoo
+from incqa_keras import run_folder
+from incqa_keras.data.loading import load_examples
+from incqa_keras.evaluation.metric import official_scores
+from incqa_keras.evaluation.scoring import answer_examples
+from incqa_keras.files import replacing
+from incqa_keras.reading import Reader
+from incqa_keras.training.claim import fingerprint
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """One training run. A `warm` one starts from the study's common checkpoint."""
+
+    name: str
+    model: str
+    settings: Mapping[str, Any]
+    warm: bool = True
+
+
+def arguments_parser(description: str | None, name: str) -> argparse.ArgumentParser:
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as `incqa train` does
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--train", type=Path, required=True, help="SQuAD v1.1 train")
+    parser.add_argument("--dev", type=Path, required=True, help="SQuAD v1.1 dev")
+    parser.add_argument("--glove", type=Path, help="adds a row on the paper's own inputs")
+    parser.add_argument("--common-epochs", type=float, default=0.6, help="before the cells part")
+    parser.add_argument("--epochs", type=float, default=0.25, help="of each cell, after those")
+    parser.add_argument("--runs", type=Path, default=Path("runs", name))
+    parser.add_argument("--out", type=Path, default=Path("docs/results", name))
+    return parser
+
+
+class Study:
+    """Every cell gets the same number of epochs, whether or not it shares the first of them."""
+
+    def __init__(self, arguments: argparse.Namespace, common: Cell) -> None:
+        self.arguments, self.common = arguments, common
+        self.training, self.dev = load_examples(arguments.train), load_examples(arguments.dev)
+        self._sections: list[str] = []
+        self._finished: set[str] = set()
+        arguments.out.mkdir(parents=True, exist_ok=True)
+
+    def folder(self, cell: Cell) -> Path:
+        """The cell's finished run folder."""
+        if cell.name not in self._finished:
+            self._train(cell)
+            self._finished.add(cell.name)
+        return Path(self.arguments.runs, cell.name)
+
+    def _train(self, cell: Cell) -> None:
+        a, settings = self.arguments, dict(cell.settings)
+        epochs = a.epochs if cell.warm else a.common_epochs + a.epochs * (cell != self.common)
+        if "recipe" not in settings:  # a warm start would otherwise get fine-tuning's
+            settings = {"batch_size": 32, "learning_rate": 1e-3 if cell.warm else 2e-3, **settings}
+        settings = {"held_out": 0.03, "evaluations": 1, "epochs": epochs, **settings}
+        start = self.folder(self.common) if cell.warm else False
+        zoo.train(cell.model, self.training, a.runs / cell.name, start, **settings)
+
+    def remembered(self, cell: Cell, what: str, work: Callable[[Reader], Any]) -> Any:
+        """What `work` makes of the cell's reader, as JSON would give it back."""
+        folder = self.folder(cell)
+        path = folder / f"{what}-{fingerprint(self.dev)}.json"
+        if not path.exists():
+            with replacing(path) as temporary:
+                temporary.write_text(json.dumps(work(zoo.load(folder))))
+        return json.loads(path.read_text())
+
+    def read(self, reader: Reader) -> list[str]:
+        """The forced answers to all of dev, reading everything."""
+        return [a.text for a in answer_examples(reader, self.dev, min_score=0, read_all=True)]
+
+    def answers(self, cell: Cell) -> list[str]:
+        return list(self.remembered(cell, "answers", self.read))
+
+    def scores(self, cell: Cell) -> dict[str, float]:
+        return official_scores(self.dev, self.answers(cell))
+
+    def minutes(self, cell: Cell) -> str:
+        return f"{run_folder.read_config(self.folder(cell)).progress['seconds'] / 60:.0f}"
+
+    def table(self, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        def shown(value: object) -> str:
+            if isinstance(value, float):
+                return f"{value:.1f}"
+            return " ".join(str(value).replace("|", r"\|").split())
+
+        lines = [f"| {' | '.join(map(shown, row))} |" for row in (header, *rows)]
+        lines.insert(1, "|---" * len(header) + "|")
+        self._add(title, "\n".join(lines))
+
+    def figure(self, title: str, name: str, figure: Figure) -> None:
+        figure.savefig(self.arguments.out / f"{name}.png", dpi=110)
+        self._add(title, f"![{title}]({name}.png)")
+
+    def _add(self, title: str, body: str) -> None:
+        a = self.arguments
+        self._sections.append(f"## {title}\n\n{body}\n")
+        budget = (
+            f"# Results\n\nEach cell had {a.common_epochs:g} + {a.epochs:g} epochs of "
+            f"{a.train.name}, and is scored on the {len(self.dev):,} questions of {a.dev.name}.\n"
+        )
+        (a.out / "results.md").write_text("\n".join([budget, *self._sections]), encoding="utf-8")
+
+
+def panels(count: int = 1) -> tuple[Figure, Any]:
+    """A figure and its axes, side by side."""
+    figure = Figure(figsize=(max(5, 3.6 * count), 3.2), layout="constrained")
+    return figure, figure.subplots(1, count)
