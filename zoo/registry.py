@@ -109,7 +109,7 @@ MODELS = {
             "hard_negatives": 0.3,
             "unpunctuated": 0.04,
         },
-        fine_tuning={"learning_rate": 1e-4},
+        fine_tuning={"learning_rate": 1e-4, "negatives": 1},
         search={"dropout": (0.0, 0.1), "slice_size": (128, 96, 192)},
         search_from_scratch={},
     ),

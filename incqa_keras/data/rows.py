@@ -11,11 +11,13 @@ from incqa_keras.data.examples import Example
 from incqa_keras.models import SpanModel
 from incqa_keras.options import MAX_QUESTION_TOKENS
 from incqa_keras.text import Tokenizer, slicer
+from incqa_keras.text.breaks import SENTENCE
 from incqa_keras.text.relevancy import Relevancy
 from incqa_keras.text.spelling import spell
 
 LONGEST_PASSAGE = 1024  # tokens; a longer one is cut at sentence ends, for any model
 FROM_OWN_PASSAGE = 0.9  # of the plain negatives, where passages are cut into slices
+DIVIDED = 0.5  # of the passages that fit into one slice, cut before their last sentence
 HARDEST = 3  # a hard negative is one of this many most relevant pieces
 NEIGHBOURS = 128  # passages of one document among which negatives are sought
 _SCORES_AT_ONCE = 250_000  # questions times tokens
@@ -136,6 +138,11 @@ class Rows:
         if size:
             sizes = random.integers(size - size // 4, size + 1, count, np.int32)
             carried = random.integers(0, 2, count, np.int32) * (size // 4)
+            # If every row held an answer, the model would learn that every text does.
+            lengths = np.diff(self._limits)
+            divisible = tf.reduce_max(self._breaks, 1).numpy() >= SENTENCE
+            divided = divisible & (lengths <= sizes) & (random.random(count) < DIVIDED)
+            sizes[divided] = lengths[divided] - 1
         slices = _cut(self._breaks, tf.constant(sizes), tf.constant(carried))
         return slicer.Slices(*(column.numpy() for column in slices))
 
