@@ -10,10 +10,11 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("zoo/presets/*/
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/reading.md", "docs/migrating.md"])
-def test_a_pages_examples_run(page, shipped, monkeypatch, capsys):
+def test_a_pages_examples_run(page, shipped, monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(zoo, "load", lambda: shipped)
     monkeypatch.setattr(shipped, "xla", False)
-    monkeypatch.chdir(ROOT)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), {})
     assert "boiler room" in capsys.readouterr().out
 

@@ -140,11 +140,19 @@ class Rows:
             carried = random.integers(0, 2, count, np.int32) * (size // 4)
             # If every row held an answer, the model would learn that every text does.
             lengths = np.diff(self._limits)
-            divisible = tf.reduce_max(self._breaks, 1).numpy() >= SENTENCE
-            divided = divisible & (lengths <= sizes) & (random.random(count) < DIVIDED)
+            divided = self._divisible() & (lengths <= sizes) & (random.random(count) < DIVIDED)
             sizes[divided] = lengths[divided] - 1
         slices = _cut(self._breaks, tf.constant(sizes), tf.constant(carried))
         return slicer.Slices(*(column.numpy() for column in slices))
+
+    def _divisible(self) -> np.ndarray:
+        """Whether each passage has several sentences, and no answer that runs over two."""
+        sentence = np.cumsum(self._breaks.values.numpy() >= SENTENCE)
+        answerable = self._spans[:, 0] >= 0
+        first, last = sentence[self._spans[answerable]].T
+        divisible: np.ndarray = tf.reduce_max(self._breaks, 1).numpy() >= SENTENCE
+        divisible[self._passage[answerable][first != last]] = False
+        return divisible
 
     def _rank(
         self, questions: np.ndarray, pieces: slicer.Slices, among: np.ndarray

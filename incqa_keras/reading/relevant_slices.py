@@ -8,6 +8,7 @@ from incqa_keras.options import ReadingSettings
 from incqa_keras.reading.strategy import Strategy, Tensors, is_sure, of_rows, with_rows
 from incqa_keras.reading.window import Window
 from incqa_keras.text import Tokenizer, slicer
+from incqa_keras.text.breaks import SENTENCE
 from incqa_keras.text.relevancy import Relevancy
 from incqa_keras.text.tokenizer import Tokens
 
@@ -17,6 +18,7 @@ MOST_SLICES, SHARE_OF_BEST = 16, 0.4  # what else of a whole text may be read
 RELEVANT = 0.17  # in order, a slice with this relevancy is read,
 NEAR_RECORD = 0.8  # and so is one with this share of the highest so far
 
+SENTENCE_COST = 10  # times `length_penalty`, for each sentence end within a span
 ROWS_AT_ONCE = 16
 XLA_WIDTH_STEP = 16  # tokens
 _SHARPNESS = 200.0  # makes a running log-sum-exp a running maximum, which TensorFlow lacks
@@ -34,6 +36,8 @@ class RelevantSlices(Strategy):
         self._shape = model.slice_size, model.options.carry
         self.tokens_to_keep = slicer.tokens_to_keep(*self._shape)
         self._relevancy = Relevancy(tokenizer.vocabulary, model.words.embeddings.value)
+        pieces = tokenizer.vocabulary
+        self._star = pieces.index("*") if "*" in pieces else -1
         self._encoder = _compiled(model) if xla else None
         self._rows_at_once = 1 if xla else ROWS_AT_ONCE
 
@@ -189,6 +193,7 @@ class RelevantSlices(Strategy):
     ) -> Tensors:
         size = tf.reduce_max(current["end"] - current["begin"])
         tokens = window.take(rows, current["begin"], current["end"], size)
+        tokens = _without_bold(tokens, self._star)
         question = self.model.encode_question(question_ids)
         outputs, _ = self.model.step(question, tokens["ids"], {}, self._encoder)
 
@@ -202,8 +207,11 @@ class RelevantSlices(Strategy):
         end = outputs["end_logits"] + odds - outputs["stop_logits"]
 
         tokens["begins_word"] &= own
+        # The network cannot see a blank line, so it would run on from a heading or a list.
+        sentences = tf.cumsum(tf.cast(tokens["breaks"] >= SENTENCE, tf.float32), axis=1)
+        toll = SENTENCE_COST * self.decoder.length_penalty * sentences
         updated = {
-            **self._with_slice(progress, start, end, tokens),
+            **self._with_slice(progress, start, end, tokens, toll),
             "length": current["length"],
             "characters_read": progress["characters_read"] + current["characters"],
         }
@@ -212,6 +220,14 @@ class RelevantSlices(Strategy):
         updated["spans"] = {**updated["spans"], **open_ends}
         unread = updated["characters_read"] < text_end
         return {**updated, "confident": unread & is_sure(tf.sigmoid(odds[:, 0]), updated, options)}
+
+
+def _without_bold(tokens: Tensors, star: int) -> Tensors:
+    """`tokens` with Markdown's `**` turned into padding, which may stand anywhere in a row."""
+    stars = tf.pad(tokens["ids"] == star, [[0, 0], [1, 1]])
+    shown = ~(stars[:, 1:-1] & (stars[:, :-2] | stars[:, 2:]))
+    edges = {name: tokens[name] & shown for name in ("begins_word", "ends_word")}
+    return {**tokens, **edges, "ids": tf.where(shown, tokens["ids"], 0)}
 
 
 def xla_widths(model: SlicedTransformer) -> range:

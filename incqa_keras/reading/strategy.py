@@ -66,12 +66,15 @@ class Strategy:
         raise NotImplementedError
 
     def _with_slice(
-        self, progress: Tensors, start: tf.Tensor, end: tf.Tensor, tokens: Tensors
+        self, progress: Tensors, start: tf.Tensor, end: tf.Tensor, tokens: Tensors, toll: Any = 0.0
     ) -> Tensors:
-        """`progress` with the spans of one more slice's start and end logits."""
+        """`progress` with the spans of one more slice's start and end logits.
+
+        A span's score is lowered by how much `toll` grows from its first token to its last.
+        """
         spans = self.decoder(
-            start,
-            end,
+            start + toll,
+            end - toll,
             tokens["begins_word"],
             tokens["ends_word"],
             state=progress["spans"],

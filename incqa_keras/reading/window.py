@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from incqa_keras.text.breaks import WORD
 from incqa_keras.text.spelling import spell
 from incqa_keras.text.tokenizer import SPACE, Tokens
 
@@ -41,7 +42,8 @@ class Window:
         self.ids = tf.pad(tokens.ids.values, [[0, 1]])
         self._starts = tf.cast(tf.pad(tokens.starts.values, [[0, 1]]), tf.int64)
         self._ends = tf.cast(tf.pad(tokens.ends.values, [[0, 1]]), tf.int64)
-        self._begins_word = tf.concat([tokens.breaks.values > 0, [True]], 0)
+        self._breaks = tf.pad(tokens.breaks.values, [[0, 1]], constant_values=WORD)
+        self._begins_word = self._breaks > 0
         self._word_starts = tf.cast(tf.where(self._begins_word)[:, 0], tf.int32)
 
         self.count = tf.cast(tokens.ids.row_lengths(), tf.int32)
@@ -63,7 +65,7 @@ class Window:
 
     def break_at(self, position: tf.Tensor) -> tf.Tensor:
         """For each row, the break before token `position`."""
-        return tf.gather(tf.pad(self.breaks.values, [[0, 1]]), self.first + position)
+        return tf.gather(self._breaks, self.first + position)
 
     def offset_of(self, position: tf.Tensor, rows: tf.Tensor | None = None) -> tf.Tensor:
         """For each of `rows`, or all, where token `position` starts; past the last, the end."""
@@ -94,6 +96,7 @@ class Window:
             "ids": tf.where(real, tf.gather(self.ids, index), 0),
             "starts": offset + tf.gather(self._starts, index),
             "ends": offset + tf.gather(self._ends, index),
+            "breaks": tf.gather(self._breaks, index),
             "begins_word": real & tf.gather(self._begins_word, index),
             "ends_word": real & tf.gather(self._begins_word, index + 1),
         }

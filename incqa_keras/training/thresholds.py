@@ -68,7 +68,12 @@ def fit_settings(reader: Reader, examples: Sequence[Example]) -> ReadingSettings
     """The settings that suit `examples`, or the reader's own if there are too few."""
     own, answerable = reader.settings, sum(bool(example.answers) for example in examples)
     if answerable < FEWEST_TO_CALIBRATE:
-        _log.info("Too few questions are held out to fit the scores' calibration and thresholds.")
+        _log.info(
+            "Calibration and thresholds stay as they were: fitting them needs %d held-out "
+            "questions, and there are %d.",
+            FEWEST_TO_CALIBRATE,
+            answerable,
+        )
         return own
     reader.settings = ReadingSettings(own.max_span, own.length_penalty)  # scores come raw
     try:

@@ -71,6 +71,17 @@ def test_a_transformer_gets_slices_with_and_without_the_answer(tokenizer, transf
     assert 10 < sum("." in text for text, answer in found if answer) < 40
 
 
+def test_short_passages_that_all_hold_the_answer_still_give_negatives(tokenizer, transformer):
+    def drawn(answer):
+        texts = (f"Form {n}. Seen by Ann. It rained." for n in range(10, 50))
+        forms = [Example("", "Who?", text, (answer,), text.index(answer)) for text in texts]
+        batches = Batches(forms, tokenizer, negatives=1, model=transformer)
+        return [answer or text for text, answer in rows(tokenizer, batches.dataset())]
+
+    assert set(drawn("Ann")) == {"ann", "it rained ."}
+    assert set(drawn("Ann. It")) == {"ann . it"}
+
+
 def test_a_teachers_opinion_counts_only_within_the_answers_slice(tokenizer, transformer, tmp_path):
     context = "Ropes lay coiled beside the shed, as they had all through the winter. " + FACT
     asked = Example("", QUESTION, context, ("boiler room",), context.index("boiler"))

@@ -216,7 +216,8 @@ def test_each_unusable_record_is_named_with_its_cause(read, tmp_path, caplog):
         (parquet(ROW)[:-9], "a.parquet", "not a whole Parquet file"),
         ("[" * 100_000, "a.json", "not valid JSON"),
         ('{"data": [{"paragraphs": 3}]}', "a.json", "article 1: expected a list of paragraphs"),
-        ("query,body\na,b", "a.csv", '"question" and "context" columns'),
+        ("query,body\na,b", "a.csv", 'a column with one of the names "context"'),
+        ("title,body\na,b", "a.csv", '"question" and "context" columns'),
         ("question,context,Context\na,b,c", "a.csv", "two columns named context"),
         ("PK", "a.xlsx", "xlsx files are not read"),
         (
@@ -228,7 +229,7 @@ def test_each_unusable_record_is_named_with_its_cause(read, tmp_path, caplog):
         ("[]", "a.json", "no questions"),
         ("", "a.json", "neither JSON nor a table"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_bad_file_is_refused_with_its_cause_and_place(read, data, name, message):
     with pytest.raises(ValueError, match=message):

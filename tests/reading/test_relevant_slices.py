@@ -8,7 +8,7 @@ import pytest
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
 from incqa_keras.reading.cursor import Cursor
-from incqa_keras.reading.relevant_slices import MOST_SLICES
+from incqa_keras.reading.relevant_slices import MOST_SLICES, SENTENCE_COST
 from incqa_keras.text import slicer
 from tests.helpers import (
     FACT,
@@ -69,6 +69,28 @@ def test_spans_are_those_of_each_slice_each_once(reader):
         {span[:2]: span[2] for span in expected}, rel=1e-2
     )
     assert (ranked[0].characters_read, ranked[0].stop_reason) == (len(text), "end_of_text")
+
+
+def test_a_span_pays_for_each_sentence_end_in_it(reader):
+    def scores(length_penalty):
+        other = Reader(reader.model, reader.tokenizer, ReadingSettings(MAX_SPAN, length_penalty))
+        other.xla = False
+        return {a.text: a.score for a in other.top_answers(QUESTION, "Ann Lee\n\nStaff", 9)}
+
+    free, paying = scores(0), scores(0.1)
+    assert paying["Ann Lee"] / free["Ann Lee"] == pytest.approx(2**-0.1, rel=1e-3)
+    crossing = paying["Lee\n\nStaff"] / free["Lee\n\nStaff"]
+    assert crossing == pytest.approx(2**-0.1 * np.exp(-0.1 * SENTENCE_COST), rel=1e-3)
+
+
+def test_bold_marks_change_nothing_and_a_single_star_is_a_word(reader):
+    def scores(text):
+        return {a.text.replace("**", ""): a.score for a in reader.top_answers(QUESTION, text, 99)}
+
+    plain = scores("The shed * now")
+    assert "*" in plain
+    assert scores("**The** shed * now") == pytest.approx(plain, rel=1e-3)
+    assert reader.answer(QUESTION, "****").text == ""
 
 
 def test_an_answer_stays_reachable_wherever_unpunctuated_text_is_cut(reader):

@@ -128,7 +128,8 @@ def test_check_counts_and_names_causes(run, tmp_path):
     assert (status, "1 kept, 1 repaired, 1 rejected" in out) == (0, True)
     assert "Rejected 'c': line 4: its answer is not in its passage." in out
     (tmp_path / "labels.csv").write_text(f"question,context,answer\nWhere?,{FACT},attic")
-    assert run("check", "labels.csv")[0] == 2
+    status, _, error = run("check", "labels.csv")
+    assert (status, "predict needs no answers, and can take 1." in error) == (2, True)
 
 
 def test_the_report_has_its_plots_and_keeps_markup_as_text(run, tmp_path):

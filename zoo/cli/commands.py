@@ -25,7 +25,9 @@ def check(arguments: argparse.Namespace) -> None:
             for name, cause in causes.items():
                 print(one_line(f"{verdict} {name!r}: {cause}."))
     if not summary.usable:
-        raise ValueError(f"No question in {arguments.data} can be used.")
+        asked = Summary.of(read_examples(arguments.data, arguments.split, labelled=False)).usable
+        hint = f" in training. predict needs no answers, and can take {asked:,}" if asked else ""
+        raise ValueError(f"No question in {arguments.data} can be used{hint}.")
 
 
 def demo(arguments: argparse.Namespace) -> None:

@@ -3,11 +3,11 @@
 import contextlib
 import csv
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from incqa_keras.data.formats.records import Record, columns, flat_record, plain_name
+from incqa_keras.data.formats.records import FIELDS, Record, columns, flat_record, plain_name
 
 SEPARATORS = ",;\t|"
 LINES_ABOVE_HEADER = 100
@@ -53,7 +53,7 @@ def read_parquet(path: Path) -> Iterator[Record]:
         with pyarrow.parquet.ParquetFile(path) as table:
             fields = columns(table.schema_arrow.names)
             if not fields.keys() >= _NEEDED:
-                raise _no_columns(path)
+                raise _no_columns(path, fields)
             batches = table.iter_batches(256, columns=list(fields.values()))
             for number, row in enumerate((row for b in batches for row in b.to_pylist()), 1):
                 yield flat_record(
@@ -64,6 +64,7 @@ def read_parquet(path: Path) -> Iterator[Record]:
 
 
 def _find_header(lines: Iterator[str], name: object) -> tuple[list[str], dict[str, Any]]:
+    nearest: dict[str, Any] = {}
     for line in itertools.islice(lines, LINES_ABOVE_HEADER):
         for separator in SEPARATORS:
             dialect: dict[str, Any] = {
@@ -71,12 +72,14 @@ def _find_header(lines: Iterator[str], name: object) -> tuple[list[str], dict[st
                 "skipinitialspace": f"{separator} " in line,
             }
             header = next(csv.reader([line], **dialect))
-            if columns(header).keys() >= _NEEDED:
+            fields = columns(header)
+            nearest = max(nearest, fields, key=len)
+            if fields.keys() >= _NEEDED:
                 named = [plain_name(cell) for cell in header if columns([cell])]
                 if len(set(named)) < len(named):
                     raise ValueError(f"{name} has two columns named {max(named, key=named.count)}.")
                 return header, dialect
-    raise _no_columns(name)
+    raise _no_columns(name, nearest)
 
 
 def _cells(line: str, rest: Iterator[str], width: int, dialect: dict[str, Any]) -> list[str]:
@@ -95,5 +98,8 @@ def _cells(line: str, rest: Iterator[str], width: int, dialect: dict[str, Any]) 
     return cells
 
 
-def _no_columns(name: object) -> ValueError:
+def _no_columns(name: object, found: Collection[str]) -> ValueError:
+    if len(missing := _NEEDED.difference(found)) == 1:
+        names = ", ".join(f'"{alias}"' for alias in FIELDS[missing.pop()])
+        return ValueError(f"{name} needs a column with one of the names {names}.")
     return ValueError(f'{name} is neither JSON nor a table with "question" and "context" columns.')
