@@ -52,6 +52,8 @@ class Stream(Generic[P]):
         self.cursor = cursor
         # Text that cannot have finished a slice is kept back, to save a call.
         self._held = self._tail = ""  # up to the last space, and after it
+        self._missing = 0.0  # tokens that the next slice needs beyond those held
+        self._before = ""  # in counting, stands for a word that the cursor has left open
         self._read("")
         self._best()  # a bad question fails at once
 
@@ -105,9 +107,8 @@ class Stream(Generic[P]):
     def _read(self, text: str, tail: str = "", final: bool = False) -> None:
         self.cursor, self._held, self._tail = self.cursor.after([text], final), "", tail
         (self._answer,) = self.cursor.answers()
-        self._missing: float = self.cursor.slack
-        # In counting, this stands for a word that was left open: what follows may be part of it
-        # and, unless it ends in a plain letter, may also end it.
+        self._missing = self.cursor.slack
+        # What follows may be part of an open word and, unless that ends in a letter, may end it.
         last = text[-1:]
         plain = last.isascii() and last.isalnum()
         self._before = "" if last in string.whitespace else "\0" if plain else ",\0"
