@@ -39,10 +39,9 @@ def main() -> None:
     reader, data = zoo.load(preset), load_examples(arguments.train)
     _, held_out = split_by_document(data, config.training["held_out"])
     reader.settings = fit_settings(reader, held_out)  # for the 8-bit weights
-    config = dataclasses.replace(config, reading=reader.settings)
-    run_folder.write_config(preset, config)
     scores = {"squad_dev": evaluate(reader, examples)}
-    run_folder.write_config(preset, dataclasses.replace(config, scores=scores))
+    config = dataclasses.replace(config, reading=reader.settings, scores=scores)
+    run_folder.write_config(preset, config)
     print(json.dumps(scores, indent=2))
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from incqa_keras.data.articles import as_articles
@@ -15,6 +16,7 @@ from tools.benchmarks.peer import DISTILBERT
 from zoo import registry
 
 CORES = os.cpu_count() or 1
+CALLERS = 2
 ROUNDS = 4  # the contestants take turns, so that a drifting machine treats them alike
 
 Contestant = Callable[[Sequence[Example]], Iterable[str]]
@@ -46,6 +48,14 @@ def parse(description: str | None) -> tuple[argparse.Namespace, dict[str, list[E
         "Articles": sample(as_articles(examples), arguments.articles),
     }
     return arguments, {task: asked for task, asked in tasks.items() if asked}
+
+
+def concurrently(answer: Callable[[str, str], str]) -> Contestant:
+    def contestant(part: Sequence[Example]) -> Iterable[str]:
+        with ThreadPoolExecutor(CALLERS) as pool:
+            return list(pool.map(lambda e: answer(e.question, e.context), part))
+
+    return contestant
 
 
 def race(task: str, contestants: dict[str, Contestant], examples: list[Example]) -> list[Result]:

@@ -6,7 +6,7 @@ python -m tools.benchmarks.interfaces --data train-v1.1.json
 import argparse
 import dataclasses
 import json
-import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -21,10 +21,11 @@ from incqa_keras.data.articles import as_articles
 from incqa_keras.data.examples import Example, sample
 from incqa_keras.data.loading import load_examples
 from incqa_keras.reading import Reader
+from tools.benchmarks.streams import PAGE, streamed
 from zoo import registry
 
-BOOK, PAGE = 500_000, 500  # words
-QUESTIONS = 5  # on each text
+BOOK = 500_000  # words
+QUESTIONS = 5  # on each text but the book
 
 Way = Callable[[Sequence[Example]], object]
 
@@ -45,16 +46,8 @@ def texts(examples: Sequence[Example]) -> dict[str, list[Example]]:
         "Sentence": [dataclasses.replace(e, context=sentence(e)) for e in asked],
         "Paragraph": asked,
         "Article": sample(as_articles(article), QUESTIONS),
-        "Book": [dataclasses.replace(e, context=book) for e in asked],
+        "Book": [dataclasses.replace(e, context=book) for e in asked[:1]],
     }
-
-
-def streamed(reader: Reader, example: Example, words: int) -> None:
-    stream = reader.stream(example.question)
-    for piece in re.finditer(rf"(?:\s*\S+){{1,{words}}}", example.context):
-        if stream.feed(piece[0]).stop_reason == "confident":
-            break
-    stream.finish()
 
 
 def in_process(reader: Reader, folder: Path) -> dict[str, Way]:
@@ -64,22 +57,28 @@ def in_process(reader: Reader, folder: Path) -> dict[str, Way]:
         inputs = {"question": tf.constant([e.question]), "context": tf.constant([e.context])}
         return export.signatures["serving_default"](**inputs)
 
-    def anew(e: Example) -> object:
-        reader.one_row_runner.index.cache_clear()
+    def again(e: Example) -> object:
         return reader.answer(e.question, e.context)
 
     def each(ask: Callable[[Example], object]) -> Way:
-        return lambda asked: list(map(ask, asked))
+        """Every question pays for tokenizing its text."""
+
+        def anew(e: Example) -> object:
+            reader.one_row_runner.index.cache_clear()
+            return ask(e)
+
+        return lambda asked: list(map(anew, asked))
+
+    def many(asked: Sequence[Example]) -> object:
+        reader.one_row_runner.index.cache_clear()
+        return list(reader.answer_many((e.question, e.context) for e in asked))
 
     return {
-        "`answer`": each(anew),
-        "`answer`, text seen before": each(lambda e: reader.answer(e.question, e.context)),
-        "`answer_many`": lambda asked: list(
-            reader.answer_many((e.question, e.context) for e in asked)
-        ),
+        "`answer`": each(again),
+        "`answer`, text seen before": lambda asked: list(map(again, asked)),
+        "`answer_many`": many,
         "`top_answers`": each(lambda e: reader.top_answers(e.question, e.context)),
-        "`stream`, by the page": each(lambda e: streamed(reader, e, PAGE)),
-        "`stream`, by the word": each(lambda e: streamed(reader, e, 1)),
+        "`stream`, by the page": each(lambda e: streamed(reader, e.question, e.context, PAGE)),
         "The export": each(served),
     }
 
@@ -136,6 +135,8 @@ def main() -> None:
                 print_row(name, times)
             for name, way in commands(model, Path(folder)).items():
                 print_row(name, [milliseconds(way, asked[:1]) for asked in sizes.values()])
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(f"\nThe largest command took {peak / 1024:,.0f} MB.")
 
 
 if __name__ == "__main__":

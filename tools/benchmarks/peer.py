@@ -9,7 +9,7 @@ import math
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from incqa_keras import backbone
 from incqa_keras.weights import Arrays
@@ -35,9 +35,12 @@ PARAGRAPHS = 5  # of a longer text, chosen by BM25
 
 
 class Peer:
-    """Answers one question at a time, without padding, in overlapping windows."""
+    """Answers one question at a time, without padding, in overlapping windows.
 
-    def __init__(self, name: str, threads: int) -> None:
+    A `padded` one answers in batches instead.
+    """
+
+    def __init__(self, name: str, threads: int, padded: bool = False) -> None:
         source, distilled = HUB_NAMES[name], name == DISTILBERT
         self.tokenizer = Tokenizer.from_file(hf_hub_download(source, "tokenizer.json"))
         self.tokenizer.no_padding()
@@ -51,7 +54,7 @@ class Peer:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "int8.onnx")
             quantize_dynamic(
-                _graph(weights, epsilon=1e-12 if distilled else 1e-5),
+                _graph(weights, 1e-12 if distilled else 1e-5, padded),
                 path,
                 op_types_to_quantize=["MatMul", "Attention"],
                 per_channel=True,
@@ -62,25 +65,46 @@ class Peer:
 
     def answer(self, question: str, context: str) -> str:
         paragraphs = best_paragraphs(question, context.split("\n\n"))
-        return max(self._best_span(question.strip(), paragraph) for paragraph in paragraphs)[1]
+        return max(
+            _best_span(paragraph, *window)
+            for paragraph in paragraphs
+            for window in self.windows(question.strip(), paragraph)
+        )[1]
+
+    def answer_paragraphs(self, pairs: Sequence[tuple[str, str]], batch: int) -> list[str]:
+        """The windows go in batches of like length, so that little is padding."""
+        encoded = self.tokenizer.encode_batch([(asked.strip(), text) for asked, text in pairs])
+        windows = [(row, w) for row, e in enumerate(encoded) for w in (e, *e.overflowing)]
+        windows.sort(key=lambda pair: len(pair[1]))
+        best = [(-math.inf, "")] * len(pairs)
+        for first in range(0, len(windows), batch):
+            part = windows[first : first + batch]
+            lengths = np.array([len(window) for _, window in part], np.int32)
+            ids = np.array([np.pad(w.ids, (0, lengths[-1] - len(w))) for _, w in part], np.int32)
+            (logits,) = self.session.run(None, {"ids": ids, "lengths": lengths})
+            for (row, window), own in zip(part, logits, strict=True):
+                best[row] = max(best[row], _best_span(pairs[row][1], *_of_text(window, own)))
+        return [text for _, text in best]
 
     def windows(self, question: str, context: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The character offsets and the logits of each window's tokens, as `[tokens, 2]`."""
         first = self.tokenizer.encode(question, context)
         for window in (first, *first.overflowing):
             (logits,) = self.session.run(None, {"ids": np.array([window.ids], np.int32)})
-            inside = [index for index, part in enumerate(window.sequence_ids) if part == 1]
-            yield np.array(window.offsets)[inside], logits[0, inside]
+            yield _of_text(window, logits[0])
 
-    def _best_span(self, question: str, context: str) -> tuple[float, str]:
-        candidates = []
-        for offsets, logits in self.windows(question, context):
-            start, end = logits.T
-            length = np.arange(len(end))[None, :] - np.arange(len(start))[:, None]
-            spans = np.where((length >= 0) & (length < MAX_SPAN), start[:, None] + end, -np.inf)
-            s, e = np.unravel_index(spans.argmax(), spans.shape)
-            candidates.append((float(spans[s, e]), context[offsets[s, 0] : offsets[e, 1]]))
-        return max(candidates)
+
+def _of_text(window: Encoding, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    inside = [index for index, part in enumerate(window.sequence_ids) if part == 1]
+    return np.array(window.offsets)[inside], logits[inside]
+
+
+def _best_span(context: str, offsets: np.ndarray, logits: np.ndarray) -> tuple[float, str]:
+    start, end = logits.T
+    length = np.arange(len(end))[None, :] - np.arange(len(start))[:, None]
+    spans = np.where((length >= 0) & (length < MAX_SPAN), start[:, None] + end, -np.inf)
+    s, e = np.unravel_index(spans.argmax(), spans.shape)
+    return float(spans[s, e]), context[offsets[s, 0] : offsets[e, 1]]
 
 
 def best_paragraphs(question: str, paragraphs: list[str]) -> list[str]:
@@ -97,7 +121,7 @@ def best_paragraphs(question: str, paragraphs: list[str]) -> list[str]:
     return [paragraphs[index] for index in np.argsort(-scores)[:PARAGRAPHS]]
 
 
-def _graph(weights: Arrays, epsilon: float) -> onnx.ModelProto:
+def _graph(weights: Arrays, epsilon: float, padded: bool) -> onnx.ModelProto:
     nodes: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
 
@@ -126,8 +150,9 @@ def _graph(weights: Arrays, epsilon: float) -> onnx.ModelProto:
     x = op(
         "EmbedLayerNormalization", "ids", "", *tables, "", *pair("embedding/norm"), epsilon=epsilon
     )
+    mask = ["lengths"] * padded
     for block in (f"block_{index}" for index in range(LAYERS)):
-        attended = op("Attention", x, *pair(f"{block}/query_key_value"), num_heads=HEADS)
+        attended = op("Attention", x, *pair(f"{block}/query_key_value"), *mask, num_heads=HEADS)
         x = dense_skip_norm(attended, f"{block}/merge", x, f"{block}/attention_norm")
         kernel, bias = pair(f"{block}/expand")
         hidden = op("BiasGelu", op("MatMul", x, kernel), bias)
@@ -135,8 +160,10 @@ def _graph(weights: Arrays, epsilon: float) -> onnx.ModelProto:
     kernel, bias = pair("head/span")
     logits = op("Add", op("MatMul", x, kernel), bias)
 
-    inputs = [helper.make_tensor_value_info("ids", TensorProto.INT32, [1, "tokens"])]
-    outputs = [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, "tokens", 2])]
+    rows = "rows" if padded else 1
+    inputs = [helper.make_tensor_value_info("ids", TensorProto.INT32, [rows, "tokens"])]
+    inputs += [helper.make_tensor_value_info(name, TensorProto.INT32, [rows]) for name in mask]
+    outputs = [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [rows, "tokens", 2])]
     graph = helper.make_graph(nodes, "peer", inputs, outputs, constants)
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=9)

@@ -8,7 +8,7 @@ Exports are asked over HTTP on loopback. The peer is called directly, one thread
 import contextlib
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,20 +17,11 @@ import numpy as np
 import zoo
 from incqa_keras.data.examples import Example
 from incqa_keras.serving import Client
-from tools.benchmarks.contest import CORES, Contestant, parse, race, table
+from tools.benchmarks.contest import CALLERS, CORES, concurrently, parse, race, table
 from tools.benchmarks.peer import DISTILBERT, Peer
 from tools.serving import launch
 
-CALLERS = 2
 STREAMS, PIECE = 4, 100  # articles, and characters sent at a time
-
-
-def concurrently(answer: Callable[[str, str], str]) -> Contestant:
-    def contestant(part: Sequence[Example]) -> Iterable[str]:
-        with ThreadPoolExecutor(CALLERS) as pool:
-            return list(pool.map(lambda e: answer(e.question, e.context), part))
-
-    return contestant
 
 
 def forced(client: Client) -> Callable[[str, str], str]:

@@ -1,0 +1,76 @@
+"""What a stream costs for each word: by the page and by the word, and at ten times the length.
+
+python -m tools.benchmarks.streams --data train-v1.1.json
+
+No stream stops, so that each runs its whole length.
+"""
+
+import argparse
+import re
+import resource
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+import zoo
+from incqa_keras.data.articles import as_articles
+from incqa_keras.data.examples import sample
+from incqa_keras.data.loading import load_examples
+from incqa_keras.evaluation.readings import NEVER_STOP
+from incqa_keras.questions import Options, Pair
+from incqa_keras.reading import Reader
+from tools.report_card import unrelated
+from zoo import registry
+
+PAGE, SHORT = 500, 10_000  # words
+ARTICLES = 5
+
+
+def streamed(
+    reader: Reader, question: str, text: str, words: int, **options: Unpack[Options]
+) -> None:
+    stream = reader.stream(question, **options)
+    for piece in re.finditer(rf"(?:\S+\s*){{1,{words}}}", text):
+        if stream.feed(piece[0]).stop_reason == "confident":
+            break
+    stream.finish()
+
+
+def microseconds(reader: Reader, pairs: Sequence[Pair], words: int) -> float:
+    began = time.perf_counter()
+    for pair in pairs:
+        streamed(reader, *pair, words, stop_threshold=NEVER_STOP)
+    return 1e6 * (time.perf_counter() - began) / sum(len(text.split()) for _, text in pairs)
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help="zoo names or run folders; default: all shipped")
+    parser.add_argument("--data", type=Path, required=True, help="SQuAD v1.1")
+    arguments = parser.parse_args()
+    examples = load_examples(arguments.data)
+    asked = sample(as_articles(examples), ARTICLES)
+    question, other = asked[0].question, unrelated(examples, asked[0], SHORT)
+    texts = {
+        "The question's article": [(e.question, e.context) for e in asked],
+        "Unrelated articles": [(question, other)],
+    }
+    for model in arguments.models or registry.shipped():
+        reader = zoo.load(model)
+        microseconds(reader, [(question, other[:5000])], 1)  # warms up
+        print(f"\n| `{model}`, µs a word | By the page | By the word | Ratio |\n{'|---' * 4}|")
+        for name, pairs in texts.items():
+            page, word = (microseconds(reader, pairs, words) for words in (PAGE, 1))
+            print(f"| {name} | {page:.0f} | {word:.0f} | {word / page:.2f} |")
+        for times in (1, 10):
+            cost = microseconds(reader, [(question, "\n\n".join([other] * times))], PAGE)
+            print(f"{SHORT * times:,} words: {cost:.0f} µs each, peak {peak_megabytes():,.0f} MB.")
+
+
+if __name__ == "__main__":
+    main()
