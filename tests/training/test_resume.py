@@ -13,7 +13,7 @@ from incqa_keras.weights import read_arrays
 from tests.helpers import TINY, incqa, set_arguments, toy_file
 from zoo import cli
 
-SETTINGS = {**TINY, "dropout": 0.05, "batch_size": 7, "epochs": 12, "held_out": 0.1}
+SETTINGS = {**TINY, "dropout": 0.05, "batch_size": 7, "epochs": 16, "held_out": 0.1}
 
 
 @pytest.fixture(scope="module")

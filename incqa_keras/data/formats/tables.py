@@ -99,7 +99,8 @@ def _cells(line: str, rest: Iterator[str], width: int, dialect: dict[str, Any]) 
 
 
 def _no_columns(name: object, found: Collection[str]) -> ValueError:
+    message = f'{name} is neither JSON nor a table with "question" and "context" columns.'
     if len(missing := _NEEDED.difference(found)) == 1:
         names = ", ".join(f'"{alias}"' for alias in FIELDS[missing.pop()])
-        return ValueError(f"{name} needs a column with one of the names {names}.")
-    return ValueError(f'{name} is neither JSON nor a table with "question" and "context" columns.')
+        message += f" It needs a column with one of the names {names}."
+    return ValueError(message)
