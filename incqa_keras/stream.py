@@ -1,6 +1,7 @@
 """One question on text that arrives in pieces, read locally or by a server."""
 
 import dataclasses
+import functools
 import math
 import re
 import string
@@ -13,6 +14,7 @@ from incqa_keras.questions import check_text
 
 MOST_HELD = 4096  # characters
 MOST_COUNTED = 256  # characters; a longer piece goes straight to the cursor
+PIECES_REMEMBERED = 1024
 
 _WORDS = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027]+|\S", re.ASCII)
 
@@ -48,7 +50,7 @@ class Stream(Generic[P]):
     """
 
     def __init__(self, cursor: P, most_tokens: Callable[[str], int] = len) -> None:
-        self._most_tokens = most_tokens
+        self._count = _counter(most_tokens)
         self.cursor = cursor
         # Text that cannot have finished a slice is kept back, to save a call.
         self._held = self._tail = ""  # up to the last space, and after it
@@ -95,15 +97,6 @@ class Stream(Generic[P]):
             self._read(self._held + self._tail, final=True)
         return self._best()
 
-    def _count(self, text: str, before: str) -> float:
-        """No fewer than the tokens that `text` settles."""
-        if not 0 < len(text) < MOST_COUNTED:
-            return math.inf if text else 0
-        words = _WORDS.findall(before + unicodedata.normalize("NFD", text))
-        if words and words[-1].isascii() and text[-1] not in string.whitespace:
-            words.pop()  # it may yet go on
-        return sum(map(self._most_tokens, words))
-
     def _read(self, text: str, tail: str = "", final: bool = False) -> None:
         self.cursor, self._held, self._tail = self.cursor.after([text], final), "", tail
         (self._answer,) = self.cursor.answers()
@@ -116,3 +109,18 @@ class Stream(Generic[P]):
     def _best(self) -> Answer:
         # An error comes on every call: text was dropped, so later offsets would be wrong.
         return self._answer.or_raise()
+
+
+def _counter(most_tokens: Callable[[str], int]) -> Callable[[str, str], float]:
+    """Gives no fewer than the tokens that a text settles, given what stands before it."""
+
+    @functools.lru_cache(PIECES_REMEMBERED)
+    def count(text: str, before: str) -> int:
+        words = _WORDS.findall(before + unicodedata.normalize("NFD", text))
+        if words and words[-1].isascii() and text[-1] not in string.whitespace:
+            words.pop()  # it may yet go on
+        return sum(map(most_tokens, words))
+
+    return lambda text, before: (
+        0 if not text else count(text, before) if len(text) < MOST_COUNTED else math.inf
+    )

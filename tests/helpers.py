@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import zoo
 from incqa_keras.data.toy import toy_examples
@@ -107,3 +108,9 @@ def streamed(reader, pieces, **options):
 def assert_same(answer, expected):
     assert answer.score == pytest.approx(expected.score, abs=1e-5)
     assert dataclasses.replace(answer, score=expected.score) == expected
+
+
+def state_of(stream):
+    cursor = stream.cursor
+    layout = cursor._runner.loop.start.get_concrete_function().structured_outputs
+    return tf.nest.pack_sequence_as(layout, cursor._state)

@@ -3,13 +3,14 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from incqa_keras.answer import Answer
+from incqa_keras.graphs import unchecked
 from incqa_keras.reading.loop import ReadingLoop
 
 # Text goes to the graph in growing blocks, so little is tokenized past the point of stopping.
@@ -30,14 +31,22 @@ class Runner:
     def __init__(self, loop: ReadingLoop) -> None:
         self.loop = loop
         self.start = functools.lru_cache(16)(
-            lambda batch, top_k: loop.start(tf.constant(batch), tf.constant(top_k))
+            lambda batch, top_k: tf.nest.flatten(loop.start(tf.constant(batch), tf.constant(top_k)))
         )
         self.index = functools.lru_cache(INDEXES_KEPT)(lambda text: loop.index(tf.constant([text])))
+        self.flags = functools.lru_cache(16)(tf.constant)
+
+    def read(self, *arguments: tf.Tensor) -> tuple[dict[str, Any], list[tf.Tensor]]:
+        """`loop.read` on flattened arguments. It gives arrays, and the flattened state."""
+        call, names = self._traced
+        outputs = call(*arguments)
+        result = {name: part.numpy() for name, part in zip(names, outputs, strict=False)}
+        return result, outputs[len(names) :]
 
     @functools.cached_property
-    def read(self) -> Any:
-        """`loop.read` as a traced function, which checks its arguments in a third of the time."""
-        return self.loop.read.get_concrete_function()
+    def _traced(self) -> tuple[Callable[..., list[tf.Tensor]], list[str]]:
+        function = self.loop.read.get_concrete_function()
+        return unchecked(function), sorted(function.structured_outputs[0])
 
 
 class Cursor:
@@ -48,10 +57,10 @@ class Cursor:
     ) -> None:
         self._runner = runner
         self._questions = tf.constant(questions, tf.string)
-        self._options = {
-            name: tf.constant(np.full(len(questions), value, np.float32))
-            for name, value in options.items()
-        }
+        self._options = [
+            tf.constant(np.full(len(questions), value, np.float32))
+            for value in tf.nest.flatten(options)
+        ]
         self._in_order = bool(options["in_order"])
         self._state = runner.start(len(questions), top_k)
         self.result: dict[str, Any] = {}
@@ -66,16 +75,15 @@ class Cursor:
             index = self._runner.index(texts[0])
         while True:
             end = begin + size
-            result, moved._state = self._runner.read(
+            moved.result, moved._state = self._runner.read(
                 self._questions,
                 tf.constant([text[begin:end] for text in texts], tf.string),
-                tf.constant([final and len(text) <= end for text in texts]),
-                self._options,
-                moved._state,
-                index,
+                self._runner.flags(tuple(final and len(text) <= end for text in texts)),
+                *self._options,
+                *moved._state,
+                *index,
             )
-            if end >= longest or result["done"].numpy().all():
-                moved.result = tf.nest.map_structure(lambda part: part.numpy(), result)
+            if end >= longest or moved.result["done"].all():
                 return moved
             begin, size = end, min(2 * size, LAST_BLOCK)
 

@@ -37,9 +37,9 @@ class ReadingLoop(tf.Module):
     Attributes:
         start: `(batch, top_k) -> state`, the state before any text.
         read: `(question, text, final, options, state, index) -> (result, state)`, batch-first.
-            The result has the fields of `Answer`, and also `done`; `ranking`, the `top_k`
-            best spans; `length`, the characters read or skipped; and `slack`, how many more
-            tokens the next slice needs at least.
+            The result has the fields of `Answer`, and also `done`; the `starts`, `ends` and
+            `scores` of the `top_k` best spans; `length`, the characters read or skipped; and
+            `slack`, how many more tokens the next slice needs at least.
         index: `text -> index`, for a batch of one whole text: its tokens and slices, which
             serve any number of questions.
         no_index: What `read` takes otherwise.
@@ -201,5 +201,7 @@ def _result(state: Tensors, options: Tensors) -> Tensors:
         "error": state["error"],
         "done": state["done"],
         "length": progress["length"],
-        "ranking": {"starts": starts, "ends": ends, "scores": chances},
+        "starts": starts,
+        "ends": ends,
+        "scores": chances,
     }

@@ -97,8 +97,8 @@ class Reader:
         check_number("k", k, 1, MAX_TOP_K, whole=True)
         options["min_score"] = options.get("min_score") or 0.0
         cursor = self._read_one(question, context, int(k), options)
-        best, ranking = cursor.answers()[0].or_raise(), cursor.result["ranking"]
-        columns = (ranking[name][0].tolist() for name in ("starts", "ends", "scores"))
+        best = cursor.answers()[0].or_raise()
+        columns = (cursor.result[name][0].tolist() for name in ("starts", "ends", "scores"))
         return [
             dataclasses.replace(best, text=context[start:end], start=start, end=end, score=score)
             for start, end, score in zip(*columns, strict=True)

@@ -93,24 +93,20 @@ class RelevantSlices(Strategy):
         def by_row(values: tf.Tensor) -> tf.Tensor:
             return tf.RaggedTensor.from_row_lengths(values, count, validate=False).to_tensor()
 
-        own_ids = tf.gather(window.ids, tf.ragged.range(slices.own_begin, slices.own_end))
+        own = tf.ragged.range(slices.own_begin, slices.own_end)
+        own_ids = own.with_values(tf.gather(window.ids, own.values))
         matches = by_row(self._relevancy.matches(question_ids, own_ids, row))
         whole = window.final & (options["in_order"] == 0) & (progress["seen"]["slices"] == 0)
         priority, seen = self._prioritise(question_ids, matches, count, whole, options, progress)
         wanted = tf.math.count_nonzero(priority > float("-inf"), 1, dtype=tf.int32)
 
-        # Everything about a slice, as [batch, slices] in the order of reading.
-        table = {
-            k: v - tf.gather(window.first, row) for k, v in slices._asdict().items() if k != "row"
-        }
-        table["length"] = window.offset_of(table["own_end"], row)
-        table = {name: by_row(values) for name, values in table.items()}
-        reached = tf.concat([progress["length"][:, None], table["length"]], axis=1)
-        table["characters"] = reached[:, 1:] - reached[:, :-1]
-        table["length"] = tf.where(whole[:, None], window.end[:, None], table["length"])
-        position = tf.maximum(progress["position"], tf.reduce_max(table["own_end"], axis=1))
+        first = tf.gather(window.first, row)
+        own_end = slices.own_end - first
+        edges = by_row(tf.stack(slices[1:], axis=1) - first[:, None])
+        ends = by_row(window.offset_of(own_end, row))
+        reached = tf.concat([progress["length"][:, None], ends], axis=1)
+        position = tf.maximum(progress["position"], tf.reduce_max(by_row(own_end), axis=1))
         order = tf.argsort(priority, direction="DESCENDING", stable=True)
-        table = {name: tf.gather(values, order, batch_dims=1) for name, values in table.items()}
         text_end = tf.where(window.final, window.end, tf.int64.max)
         question_tokens = tf.math.count_nonzero(question_ids, 1, dtype=tf.int32)
 
@@ -119,18 +115,26 @@ class RelevantSlices(Strategy):
 
         def step(taken: tf.Tensor, progress: Tensors) -> list[Tensors]:
             rows = tf.cast(tf.where(active(taken, progress))[:, 0], tf.int32)
-            places = tf.stack([rows, tf.gather(taken, rows)], axis=1)
+            turn = tf.gather(taken, rows)
+            places = tf.stack([rows, tf.gather_nd(order, tf.stack([rows, turn], axis=1))], axis=1)
+            current = dict(
+                zip(
+                    slices._fields[1:], tf.unstack(tf.gather_nd(edges, places), axis=1), strict=True
+                )
+            )
             # The longest slices go together, so that little is padding.
-            widths = tf.gather_nd(table["end"], places) - tf.gather_nd(table["begin"], places)
+            widths = current["end"] - current["begin"]
             longest = tf.math.top_k(widths, tf.minimum(tf.size(rows), self._rows_at_once)).indices
-            rows, places = of_rows((rows, places), longest)
+            rows, turn, places, current = of_rows((rows, turn, places, current), longest)
+            end = tf.gather_nd(ends, places)
+            current["characters"] = end - tf.gather_nd(reached, places)
+            current["length"] = tf.where(tf.gather(whole, rows), tf.gather(window.end, rows), end)
             asked = tf.gather(question_ids, rows)[
                 :, : tf.reduce_max(tf.gather(question_tokens, rows))
             ]
-            current = {name: tf.gather_nd(values, places) for name, values in table.items()}
             inputs = of_rows((text_end, options, progress), rows)
             updated = self._step(window, rows, asked, current, *inputs)
-            return list(with_rows((taken, progress), rows, (places[:, 1] + 1, updated)))
+            return list(with_rows((taken, progress), rows, (turn + 1, updated)))
 
         found = {name: part for name, part in progress.items() if name != "seen"}
         _, found = tf.while_loop(

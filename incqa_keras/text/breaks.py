@@ -37,6 +37,7 @@ class BreakFinder:
     def __call__(
         self,
         ids: tf.RaggedTensor,
+        rows: tf.Tensor,
         starts: tf.Tensor,
         ends: tf.Tensor,
         matches: Callable[[str], tf.Tensor],
@@ -44,14 +45,16 @@ class BreakFinder:
         """The break before each token, with all rows laid end to end.
 
         Args:
+            rows: Each token's row.
             starts, ends: Each token's place among the characters of all rows.
             matches: Says which of those characters a regular expression matches.
         """
         place = tf.range(tf.size(ids.values))
-        place -= tf.cast(tf.gather(ids.row_starts(), ids.value_rowids()), tf.int32)
+        place -= tf.cast(tf.gather(ids.row_splits, rows), tf.int32)
 
         def before(values: tf.Tensor, tokens: int) -> tf.Tensor:
-            return tf.where(place >= tokens, tf.roll(values, tokens, 0), tf.zeros_like(values))
+            shifted = tf.pad(values, [[tokens, 0]])[:-tokens]
+            return tf.where(place >= tokens, shifted, tf.zeros([], values.dtype))
 
         kinds = tf.gather(self._kinds, ids.values)
         full_stop = (kinds == _FULL_STOP) & (before(kinds, 1) != _ABBREVIATION)

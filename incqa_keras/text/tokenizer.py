@@ -7,6 +7,7 @@ from typing import NamedTuple
 import tensorflow as tf
 import tensorflow_text as tf_text
 
+from incqa_keras.graphs import row_ids, unchecked
 from incqa_keras.text.breaks import BreakFinder
 
 SPACE = r"[\t-\r\x{85}\p{Z}]"
@@ -51,19 +52,29 @@ class Tokenizer:
         self._find_breaks = BreakFinder(self.vocabulary)
 
     def __call__(self, texts: Sequence[str] | tf.Tensor) -> Tokens:
-        code_points = tf.strings.unicode_decode(tf.convert_to_tensor(texts, tf.string), "UTF-8")
+        texts = tf.convert_to_tensor(texts, tf.string)
+        splits, code_points = tf.raw_ops.UnicodeDecode(
+            input=texts, input_encoding="UTF-8", Tsplits=tf.int32
+        )
         # Text repeats its characters, so each distinct one is normalised only once.
-        distinct, which = tf.unique(code_points.flat_values)
-        characters = tf.strings.unicode_encode(distinct[:, None], "UTF-8")
+        distinct, which = tf.unique(code_points)
+        characters = tf.raw_ops.UnicodeEncode(
+            input_values=distinct,
+            input_splits=tf.range(tf.size(distinct) + 1),
+            output_encoding="UTF-8",
+        )
         normalised = _normalise(characters, self.cased)
-        joined = tf.strings.reduce_join(code_points.with_values(tf.gather(normalised, which)), 1)
+        joined = tf.strings.unsorted_segment_join(
+            tf.gather(normalised, which), row_ids(splits), tf.size(texts)
+        )
+        joined = tf.ensure_shape(joined, texts.shape)
         ids, first_byte, end_byte = self._wordpiece.tokenize_with_offsets(joined)
 
         # Map bytes of the normalised text back to characters, all rows laid end to end.
         byte_ends = tf.cumsum(tf.gather(tf.strings.length(normalised), which))
-        rows = ids.value_rowids()
+        rows = row_ids(ids.row_splits)
         row_byte = tf.gather(tf.cumsum(tf.strings.length(joined), exclusive=True), rows)
-        row_character = tf.cast(tf.gather(code_points.row_starts(), rows), tf.int32)
+        row_character = tf.gather(splits, rows)
 
         def character_at(byte: tf.RaggedTensor) -> tf.Tensor:
             return tf.searchsorted(byte_ends, row_byte + tf.cast(byte.values, tf.int32), "right")
@@ -74,17 +85,15 @@ class Tokenizer:
         starts, ends = character_at(first_byte), character_at(end_byte - 1) + 1
         # A stripped accent belongs to the token before it.
         is_mark = matches(r"\p{Mn}") & (not self.cased)
-        index = tf.range(tf.size(which) + 1)
-        limits = tf.cast(code_points.row_limits(), tf.int32)
-        unmarked = tf.boolean_mask(index, tf.concat([~is_mark, [True]], 0))
+        unmarked = tf.cast(tf.where(tf.concat([~is_mark, [True]], 0))[:, 0], tf.int32)
         ends = tf.gather(unmarked, tf.searchsorted(unmarked, ends))
-        ends = tf.minimum(ends, tf.gather(limits, rows))
+        ends = tf.minimum(ends, tf.gather(splits, rows + 1))
 
         return Tokens(
             ids,
             ids.with_values(starts - row_character),
             ids.with_values(ends - row_character),
-            ids.with_values(self._find_breaks(ids, starts, ends, matches)),
+            ids.with_values(self._find_breaks(ids, rows, starts, ends, matches)),
         )
 
     def most_tokens(self, word: str) -> int:
@@ -97,8 +106,8 @@ class Tokenizer:
     @functools.cached_property
     def _count_pieces(self) -> Callable[[str], int]:
         count = tf.function(lambda word: tf.size(self._wordpiece.tokenize(word)), autograph=False)
-        count = count.get_concrete_function(tf.TensorSpec([], tf.string))
-        return functools.lru_cache(_WORDS_REMEMBERED)(lambda word: int(count(tf.constant(word))))
+        count = unchecked(count.get_concrete_function(tf.TensorSpec([], tf.string)))
+        return functools.lru_cache(_WORDS_REMEMBERED)(lambda w: int(count(tf.constant(w))[0]))
 
     def tokenize_all(self, texts: Sequence[str]) -> Tokens:
         """Tokenize a corpus in parts, which bounds the working memory."""

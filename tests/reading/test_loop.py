@@ -20,6 +20,7 @@ from tests.helpers import (
     awkward_text,
     small_model,
     softmax,
+    state_of,
     streamed,
 )
 
@@ -130,7 +131,7 @@ def test_the_state_does_not_grow_and_no_length_retraces(stopping):
     stream, sizes = stopping.stream(QUESTION, read_all=True), set()
     for _ in range(20):
         stream.feed(FILLER)
-        state = stream.cursor._state
+        state = state_of(stream)
         sizes.add(str({name: part.shape for name, part in state["progress"]["network"].items()}))
         assert len(state["window"].numpy()[0]) < 15 * (MAX_SPAN + SLICE)
     assert len(sizes) == 1

@@ -19,6 +19,7 @@ from tests.helpers import (
     sigmoid,
     small_model,
     softmax,
+    state_of,
     streamed,
 )
 
@@ -166,7 +167,7 @@ def test_a_stream_has_its_own_threshold_and_a_state_that_does_not_grow(reader, m
     stream = reader.stream(QUESTION)
     for _ in range(20):
         assert stream.feed(FILLER).stop_reason == "reading"
-        assert len(stream.cursor._state["window"].numpy()[0]) < 15 * SIZE
+        assert len(state_of(stream)["window"].numpy()[0]) < 15 * SIZE
     assert reader.one_row_runner.loop.read.experimental_get_tracing_count() == 1
 
 
