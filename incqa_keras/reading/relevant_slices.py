@@ -9,6 +9,7 @@ from incqa_keras.reading.strategy import Strategy, Tensors, is_sure, of_rows, wi
 from incqa_keras.reading.window import Window
 from incqa_keras.text import Tokenizer, slicer
 from incqa_keras.text.breaks import SENTENCE
+from incqa_keras.text.markup import MarkupFinder
 from incqa_keras.text.relevancy import Relevancy
 from incqa_keras.text.tokenizer import Tokens
 
@@ -36,8 +37,7 @@ class RelevantSlices(Strategy):
         self._shape = model.slice_size, model.options.carry
         self.tokens_to_keep = slicer.tokens_to_keep(*self._shape)
         self._relevancy = Relevancy(tokenizer.vocabulary, model.words.embeddings.value)
-        pieces = tokenizer.vocabulary
-        self._star = pieces.index("*") if "*" in pieces else -1
+        self._find_markup = MarkupFinder(tokenizer.vocabulary)
         self._encoder = _compiled(model) if xla else None
         self._rows_at_once = 1 if xla else ROWS_AT_ONCE
 
@@ -117,11 +117,8 @@ class RelevantSlices(Strategy):
             rows = tf.cast(tf.where(active(taken, progress))[:, 0], tf.int32)
             turn = tf.gather(taken, rows)
             places = tf.stack([rows, tf.gather_nd(order, tf.stack([rows, turn], axis=1))], axis=1)
-            current = dict(
-                zip(
-                    slices._fields[1:], tf.unstack(tf.gather_nd(edges, places), axis=1), strict=True
-                )
-            )
+            columns = tf.unstack(tf.gather_nd(edges, places), axis=1)
+            current = dict(zip(slices._fields[1:], columns, strict=True))
             # The longest slices go together, so that little is padding.
             widths = current["end"] - current["begin"]
             longest = tf.math.top_k(widths, tf.minimum(tf.size(rows), self._rows_at_once)).indices
@@ -197,7 +194,10 @@ class RelevantSlices(Strategy):
     ) -> Tensors:
         size = tf.reduce_max(current["end"] - current["begin"])
         tokens = window.take(rows, current["begin"], current["end"], size)
-        tokens = _without_bold(tokens, self._star)
+        # Markup becomes padding, which may stand anywhere in a row.
+        shown = ~self._find_markup(tokens["ids"], tokens["starts"], tokens["ends"])
+        tokens |= {name: tokens[name] & shown for name in ("begins_word", "ends_word")}
+        tokens["ids"] = tf.where(shown, tokens["ids"], 0)
         question = self.model.encode_question(question_ids)
         outputs, _ = self.model.step(question, tokens["ids"], {}, self._encoder)
 
@@ -224,14 +224,6 @@ class RelevantSlices(Strategy):
         updated["spans"] = {**updated["spans"], **open_ends}
         unread = updated["characters_read"] < text_end
         return {**updated, "confident": unread & is_sure(tf.sigmoid(odds[:, 0]), updated, options)}
-
-
-def _without_bold(tokens: Tensors, star: int) -> Tensors:
-    """`tokens` with Markdown's `**` turned into padding, which may stand anywhere in a row."""
-    stars = tf.pad(tokens["ids"] == star, [[0, 0], [1, 1]])
-    shown = ~(stars[:, 1:-1] & (stars[:, :-2] | stars[:, 2:]))
-    edges = {name: tokens[name] & shown for name in ("begins_word", "ends_word")}
-    return {**tokens, **edges, "ids": tf.where(shown, tokens["ids"], 0)}
 
 
 def xla_widths(model: SlicedTransformer) -> range:

@@ -6,8 +6,8 @@ No stream stops, so that each runs its whole length.
 """
 
 import argparse
+import os
 import re
-import resource
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,6 +25,7 @@ from zoo import registry
 
 PAGE, SHORT = 500, 10_000  # words
 ARTICLES = 5
+FAR_FETCHED = "Who designed the harbour bridge in Sydney?"
 
 
 def streamed(
@@ -44,8 +45,20 @@ def microseconds(reader: Reader, pairs: Sequence[Pair], words: int) -> float:
     return 1e6 * (time.perf_counter() - began) / sum(len(text.split()) for _, text in pairs)
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def resident_megabytes() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def print_cost(reader: Reader, question: str, text: str, times: int) -> None:
+    """Time and memory for a stream that has `text` so many `times`."""
+    pages = re.findall(rf"(?:\S+\s*){{1,{PAGE}}}", text + "\n\n")
+    stream, most = reader.stream(question, stop_threshold=NEVER_STOP), 0.0
+    began, words = time.perf_counter(), times * len(text.split())
+    for page in pages * times:
+        stream.feed(page)
+        most = max(most, resident_megabytes())
+    cost = 1e6 * (time.perf_counter() - began) / words
+    print(f"{words:,} words: {cost:.0f} µs each, and at most {most:,.0f} MB resident.")
 
 
 def main() -> None:
@@ -59,6 +72,7 @@ def main() -> None:
     texts = {
         "The question's article": [(e.question, e.context) for e in asked],
         "Unrelated articles": [(question, other)],
+        "The same, nearly all skipped": [(FAR_FETCHED, other)],
     }
     for model in arguments.models or registry.shipped():
         reader = zoo.load(model)
@@ -68,8 +82,7 @@ def main() -> None:
             page, word = (microseconds(reader, pairs, words) for words in (PAGE, 1))
             print(f"| {name} | {page:.0f} | {word:.0f} | {word / page:.2f} |")
         for times in (1, 10):
-            cost = microseconds(reader, [(question, "\n\n".join([other] * times))], PAGE)
-            print(f"{SHORT * times:,} words: {cost:.0f} µs each, peak {peak_megabytes():,.0f} MB.")
+            print_cost(reader, question, other, times)
 
 
 if __name__ == "__main__":
