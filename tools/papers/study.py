@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import json
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,6 @@ class Cell:
 
 
 def arguments_parser(description: str | None, name: str) -> argparse.ArgumentParser:
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as `incqa train` does
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--train", type=Path, required=True, help="SQuAD v1.1 train")
     parser.add_argument("--dev", type=Path, required=True, help="SQuAD v1.1 dev")
