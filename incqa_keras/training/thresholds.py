@@ -21,11 +21,11 @@ from incqa_keras.reading.strategy import length_measure
 
 FEWEST_TO_CALIBRATE, FEWEST_TO_STOP = 40, 200  # answerable questions; fewer give mostly noise
 SPANS_COVERED = 0.99  # of the training answers
-ARTICLES, STREAMS = 500, 300  # questions that are also asked of their whole document
+ARTICLES, STREAMS = 1000, 300  # questions that are also asked of their whole document
 F1_LOST_TO_STOPPING = 0.005
 F1_LOST_ON_STREAMS = 0.01
 F1_LOST_TO_ABSTAINING = 0.002
-WITHHELD = 0.05  # of answerable questions, where there are no others to learn from
+WITHHELD = 0.06  # of answerable questions, where there are no others to learn from
 STOP_THRESHOLDS = (
     0.7,
     0.8,
