@@ -13,9 +13,9 @@ from incqa_keras.text.markup import MarkupFinder
 from incqa_keras.text.relevancy import Relevancy
 from incqa_keras.text.tokenizer import Tokens
 
-# These four keep the answer's slice for 98% to 99% of questions on SQuAD's training articles.
+# Chosen on SQuAD's training articles.
 NEVER_SKIPPED = 4  # slices: the best of a whole text, or the first of a stream
-MOST_SLICES, SHARE_OF_BEST = 16, 0.4  # what else of a whole text may be read
+MOST_SLICES, SHARE_OF_BEST = 11, 0.4  # what else of a whole text may be read
 RELEVANT = 0.17  # in order, a slice with this relevancy is read,
 NEAR_RECORD = 0.8  # and so is one with this share of the highest so far
 

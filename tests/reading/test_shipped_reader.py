@@ -210,6 +210,6 @@ def test_the_recurrent_reader_on_squad_dev(recurrent, squad):
 
 def test_the_default_reader_on_part_of_squad_dev(shipped, squad):
     scores = evaluate(shipped, sample(load_examples(squad / "dev-v1.1.json.gz"), 1000))
-    assert scores["f1"] >= 83
+    assert scores["f1"] >= 84
     assert scores["tokens_read"] <= 85
     assert scores["calibration_error"] <= 0.07
