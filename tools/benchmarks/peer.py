@@ -64,7 +64,7 @@ class Peer:
             self.session = onnxruntime.InferenceSession(path, options)
 
     def answer(self, question: str, context: str) -> str:
-        paragraphs = best_paragraphs(question, context.split("\n\n"))
+        paragraphs = best_paragraphs(question, [p for p in context.split("\n\n") if p.strip()])
         return max(
             _best_span(paragraph, *window)
             for paragraph in paragraphs
