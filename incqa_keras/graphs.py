@@ -7,7 +7,7 @@ import tensorflow as tf
 
 
 def row_ids(row_splits: tf.Tensor) -> tf.Tensor:
-    """A ragged tensor's `value_rowids`, in a quarter of the ops."""
+    """A ragged tensor's `value_rowids`, in fewer ops."""
     limits = row_splits[None, 1:]
     values = tf.range(row_splits[-1])[None]
     return tf.raw_ops.UpperBound(sorted_inputs=limits, values=values, out_type=tf.int32)[0]

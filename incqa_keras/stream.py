@@ -121,6 +121,9 @@ def _counter(most_tokens: Callable[[str], int]) -> Callable[[str, str], float]:
             words.pop()  # it may yet go on
         return sum(map(most_tokens, words))
 
-    return lambda text, before: (
-        0 if not text else count(text, before) if len(text) < MOST_COUNTED else math.inf
-    )
+    def count_if_short(text: str, before: str) -> float:
+        if len(text) >= MOST_COUNTED:
+            return math.inf
+        return count(text, before) if text else 0
+
+    return count_if_short

@@ -63,6 +63,6 @@ class Relevancy:
 
 
 def _every_nth_row(table: tf.Tensor, n: int) -> tf.Tensor:
-    """Ten times faster than a gather or a stride."""
+    """Faster than a gather, which TensorFlow spreads over threads."""
     rows, width = table.shape
     return tf.reshape(table[: rows // n * n], [-1, n * width])[:, :width]

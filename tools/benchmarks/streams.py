@@ -9,7 +9,7 @@ import argparse
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -28,12 +28,16 @@ ARTICLES = 5
 FAR_FETCHED = "Who designed the harbour bridge in Sydney?"
 
 
+def pieces(text: str, words: int) -> Iterator[str]:
+    return (piece[0] for piece in re.finditer(rf"(?:\S+\s*){{1,{words}}}", text))
+
+
 def streamed(
     reader: Reader, question: str, text: str, words: int, **options: Unpack[Options]
 ) -> None:
     stream = reader.stream(question, **options)
-    for piece in re.finditer(rf"(?:\S+\s*){{1,{words}}}", text):
-        if stream.feed(piece[0]).stop_reason == "confident":
+    for piece in pieces(text, words):
+        if stream.feed(piece).stop_reason == "confident":
             break
     stream.finish()
 
@@ -51,7 +55,7 @@ def resident_megabytes() -> float:
 
 def print_cost(reader: Reader, question: str, text: str, times: int) -> None:
     """Time and memory for a stream that has `text` so many `times`."""
-    pages = re.findall(rf"(?:\S+\s*){{1,{PAGE}}}", text + "\n\n")
+    pages = list(pieces(text + "\n\n", PAGE))
     stream, most = reader.stream(question, stop_threshold=NEVER_STOP), 0.0
     began, words = time.perf_counter(), times * len(text.split())
     for page in pages * times:
