@@ -97,17 +97,23 @@ class Tokenizer:
         )
 
     def most_tokens(self, word: str) -> int:
-        """A quick limit on a word's tokens: exact for ASCII letters and digits, else its length."""
-        if not (word.isascii() and word.isalnum()):
+        """A quick limit on a decomposed word's tokens, which is usually exact.
+
+        An invisible character may stand for an unknown part of the word.
+        """
+        if not word.isprintable() or (self.cased and not word.isascii()):
             return len(word)
-        word = word if self.cased else word.lower()
-        return 1 if word in self._pieces else self._count_pieces(word)
+        whole = word.isascii() and (word if self.cased else word.lower()) in self._pieces
+        return 1 if whole else self._count(word)
 
     @functools.cached_property
-    def _count_pieces(self) -> Callable[[str], int]:
-        count = tf.function(lambda word: tf.size(self._wordpiece.tokenize(word)), autograph=False)
-        count = unchecked(count.get_concrete_function(tf.TensorSpec([], tf.string)))
-        return functools.lru_cache(_WORDS_REMEMBERED)(lambda w: int(count(tf.constant(w))[0]))
+    def _count(self) -> Callable[[str], int]:
+        @tf.function(autograph=False)
+        def count(word: tf.Tensor) -> tf.Tensor:
+            return tf.size(self._wordpiece.tokenize(_normalise(word, self.cased)))
+
+        call = unchecked(count.get_concrete_function(tf.TensorSpec([], tf.string)))
+        return functools.lru_cache(_WORDS_REMEMBERED)(lambda w: int(call(tf.constant(w))[0]))
 
     def tokenize_all(self, texts: Sequence[str]) -> Tokens:
         """Tokenize a corpus in parts, which bounds the working memory."""

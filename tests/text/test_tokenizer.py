@@ -1,5 +1,6 @@
 import gzip
 import json
+import unicodedata
 
 import numpy as np
 import pytest
@@ -40,6 +41,11 @@ def test_batch_mates_change_nothing(tokenizer):
         alone = [column.to_list()[0] for column in tokenizer([text])]
         assert alone == [column[row] for column in together]
         assert all(0 <= s < e <= len(text) for s, e in zip(alone[1], alone[2], strict=True))
+
+
+@pytest.mark.parametrize("word", ["Zorvethalquinex", "Besançon", "£304m", "Москва", "倉庫", "열쇠"])
+def test_a_word_is_counted_exactly(tokenizer, word):
+    assert tokenizer.most_tokens(unicodedata.normalize("NFD", word)) == len(pieces(tokenizer, word))
 
 
 def test_agrees_with_hugging_face_on_squad(tokenizer, squad):
