@@ -5,6 +5,7 @@ import tensorflow as tf
 from incqa_keras.layers.slicing import MASKED
 from incqa_keras.models.sliced_transformer import Encoder, SlicedTransformer
 from incqa_keras.options import ReadingSettings
+from incqa_keras.reading.plan import make_plan, nothing_seen
 from incqa_keras.reading.strategy import Strategy, Tensors, is_sure, of_rows, with_rows
 from incqa_keras.reading.window import Window
 from incqa_keras.text import Tokenizer, slicer
@@ -13,16 +14,9 @@ from incqa_keras.text.markup import MarkupFinder
 from incqa_keras.text.relevancy import Relevancy
 from incqa_keras.text.tokenizer import Tokens
 
-# Chosen on SQuAD's training articles.
-NEVER_SKIPPED = 4  # slices: the best of a whole text, or the first of a stream
-MOST_SLICES, SHARE_OF_BEST = 11, 0.4  # what else of a whole text may be read
-RELEVANT = 0.17  # in order, a slice with this relevancy is read,
-NEAR_RECORD = 0.8  # and so is one with this share of the highest so far
-
 SENTENCE_COST = 10  # times `length_penalty`, for each sentence end within a span
 ROWS_AT_ONCE = 16
 XLA_WIDTH_STEP = 16  # tokens
-_SHARPNESS = 200.0  # makes a running log-sum-exp a running maximum, which TensorFlow lacks
 
 
 class RelevantSlices(Strategy):
@@ -42,11 +36,7 @@ class RelevantSlices(Strategy):
         self._rows_at_once = 1 if xla else ROWS_AT_ONCE
 
     def no_progress(self, batch: tf.Tensor, top_k: tf.Tensor) -> Tensors:
-        seen = {
-            "slices": tf.zeros([batch], tf.int32),
-            "matches": tf.zeros([batch, self.model.max_question]),
-            "record": tf.fill([batch], MASKED),
-        }
+        seen = nothing_seen(batch, self.model.max_question)
         return {**super().no_progress(batch, top_k), "seen": seen}
 
     def tokens_missing(self, window: Window, progress: Tensors) -> tf.Tensor:
@@ -97,8 +87,11 @@ class RelevantSlices(Strategy):
         own_ids = own.with_values(tf.gather(window.ids, own.values))
         matches = by_row(self._relevancy.matches(question_ids, own_ids, row))
         whole = window.final & (options["in_order"] == 0) & (progress["seen"]["slices"] == 0)
-        priority, seen = self._prioritise(question_ids, matches, count, whole, options, progress)
-        wanted = tf.math.count_nonzero(priority > float("-inf"), 1, dtype=tf.int32)
+        read_all = options["read_all"] != 0
+        plan, seen = make_plan(
+            self._relevancy, question_ids, matches, count, whole, read_all, progress["seen"]
+        )
+        most_mass = tf.pad(plan.most_mass, [[0, 0], [0, 1]], constant_values=float("-inf"))
 
         first = tf.gather(window.first, row)
         own_end = slices.own_end - first
@@ -106,19 +99,21 @@ class RelevantSlices(Strategy):
         ends = by_row(window.offset_of(own_end, row))
         reached = tf.concat([progress["length"][:, None], ends], axis=1)
         position = tf.maximum(progress["position"], tf.reduce_max(by_row(own_end), axis=1))
-        order = tf.argsort(priority, direction="DESCENDING", stable=True)
         text_end = tf.where(window.final, window.end, tf.int64.max)
         question_tokens = tf.math.count_nonzero(question_ids, 1, dtype=tf.int32)
 
         def active(taken: tf.Tensor, progress: Tensors) -> tf.Tensor:
-            return (taken < wanted) & ~progress["confident"]
+            worth_it = progress["mass"][:, 0] <= tf.gather(most_mass, taken, batch_dims=1)
+            return worth_it & ~progress["confident"]
 
         def step(taken: tf.Tensor, progress: Tensors) -> list[Tensors]:
             rows = tf.cast(tf.where(active(taken, progress))[:, 0], tf.int32)
             turn = tf.gather(taken, rows)
-            places = tf.stack([rows, tf.gather_nd(order, tf.stack([rows, turn], axis=1))], axis=1)
+            planned = tf.stack([rows, turn], axis=1)
+            places = tf.stack([rows, tf.gather_nd(plan.order, planned)], axis=1)
             columns = tf.unstack(tf.gather_nd(edges, places), axis=1)
             current = dict(zip(slices._fields[1:], columns, strict=True))
+            current["log_prior"] = tf.gather_nd(plan.log_prior, planned)
             # The longest slices go together, so that little is padding.
             widths = current["end"] - current["begin"]
             longest = tf.math.top_k(widths, tf.minimum(tf.size(rows), self._rows_at_once)).indices
@@ -135,52 +130,10 @@ class RelevantSlices(Strategy):
 
         found = {name: part for name, part in progress.items() if name != "seen"}
         _, found = tf.while_loop(
-            lambda *both: tf.reduce_any(active(*both)), step, [tf.zeros_like(wanted), found]
+            lambda *both: tf.reduce_any(active(*both)), step, [tf.zeros_like(count), found]
         )
         length = tf.where(found["confident"], found["length"], tf.reduce_max(reached, axis=1))
         return {**found, "seen": seen, "position": position, "length": length}
-
-    def _prioritise(
-        self,
-        question_ids: tf.Tensor,
-        matches: tf.Tensor,
-        count: tf.Tensor,
-        whole: tf.Tensor,
-        options: Tensors,
-        progress: Tensors,
-    ) -> tuple[tf.Tensor, Tensors]:
-        """Each slice's priority, minus infinity if it is not to be read; and the next `seen`."""
-        seen, (_, slices, words) = progress["seen"], tf.unstack(tf.shape(matches))
-        real, whole = tf.sequence_mask(count, slices), whole[:, None]
-        number = seen["slices"][:, None] + tf.range(1, slices + 1)
-        # In order, a word's rarity is judged only by the slices so far.
-        totals = tf.cumsum(tf.concat([seen["matches"][:, None, :words], matches], 1), axis=1)[:, 1:]
-        relevancy = self._relevancy.scores(
-            question_ids,
-            matches,
-            tf.where(whole[..., None], totals[:, -1:], totals),
-            tf.where(whole, count[:, None], number)[..., None],
-        )
-        relevancy = tf.where(real, relevancy, MASKED)
-
-        records = tf.concat([seen["record"][:, None], _SHARPNESS * relevancy], axis=1)
-        records = tf.math.cumulative_logsumexp(records, axis=1)
-        enough = tf.minimum(RELEVANT, NEAR_RECORD * records[:, :-1] / _SHARPNESS)
-        in_order = (number <= NEVER_SKIPPED) | (relevancy >= enough)
-
-        rank = tf.argsort(tf.argsort(relevancy, direction="DESCENDING", stable=True))
-        near_best = relevancy >= SHARE_OF_BEST * tf.reduce_max(relevancy, 1, keepdims=True)
-        best_first = (rank < NEVER_SKIPPED) | (rank < MOST_SLICES) & near_best
-
-        read = real & (tf.where(whole, best_first, in_order) | (options["read_all"][:, None] != 0))
-        return tf.where(read, tf.where(whole, relevancy, 0.0), float("-inf")), {
-            "slices": seen["slices"] + count,
-            "matches": tf.ensure_shape(
-                tf.pad(totals[:, -1], [[0, 0], [0, self.model.max_question - words]]),
-                seen["matches"].shape,
-            ),
-            "record": records[:, -1],
-        }
 
     def _step(
         self,
@@ -206,7 +159,7 @@ class RelevantSlices(Strategy):
         own = (position >= current["own_begin"][:, None]) & (position < current["own_end"][:, None])
         elsewhere = tf.pad(tf.where(own, MASKED, outputs["start_logits"]), [[0, 0], [0, 1]])
         start = tf.where(own, outputs["start_logits"], MASKED)
-        start -= tf.reduce_logsumexp(elsewhere, axis=1, keepdims=True)
+        start += current["log_prior"][:, None] - tf.reduce_logsumexp(elsewhere, 1, keepdims=True)
         odds = tf.reduce_logsumexp(start, axis=1, keepdims=True)
         end = outputs["end_logits"] + odds - outputs["stop_logits"]
 

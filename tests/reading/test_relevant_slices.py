@@ -8,7 +8,8 @@ import pytest
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
 from incqa_keras.reading.cursor import Cursor
-from incqa_keras.reading.relevant_slices import MOST_SLICES, SENTENCE_COST
+from incqa_keras.reading.plan import MOST_SLICES
+from incqa_keras.reading.relevant_slices import SENTENCE_COST
 from incqa_keras.text import slicer
 from tests.helpers import (
     FACT,
@@ -70,6 +71,19 @@ def test_spans_are_those_of_each_slice_each_once(reader):
         {span[:2]: span[2] for span in expected}, rel=1e-2
     )
     assert (ranked[0].characters_read, ranked[0].stop_reason) == (len(text), "end_of_text")
+
+
+def test_the_slices_of_a_long_text_share_out_the_odds_of_a_short_one(reader):
+    paragraph = "Gulls circled over the wall all morning, and the nets lay in the sun."
+    inputs = {"question_ids": QUESTION, "context_ids": paragraph}
+    outputs = reader.model({k: reader.tokenizer([text]).ids.numpy() for k, text in inputs.items()})
+    log_odds = float(outputs["stop_logits"][0, 0])
+    short, long = (
+        reader.answer(QUESTION, "\n\n".join([paragraph] * copies), stop_threshold=0).score
+        for copies in (4, 8)
+    )
+    expected = sigmoid(log_odds - np.log(8)) / sigmoid(log_odds)
+    assert long / short == pytest.approx(expected**2, rel=1e-3)
 
 
 def test_a_span_pays_for_each_sentence_end_in_it(reader):

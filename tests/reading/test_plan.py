@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from incqa_keras.reading import plan
+from incqa_keras.text.relevancy import Relevancy
+from tests.helpers import softmax
+
+WORDS = 5
+RELEVANCY = Relevancy(["[PAD]", *"abcde"], None)
+
+
+def planned(matches, counts, whole=True, read_all=False):
+    rows = len(counts)
+    matches = np.float32(matches * (np.arange(matches.shape[1]) < np.c_[counts])[..., None])
+    questions = np.tile(np.arange(1, WORDS + 1), (rows, 1))
+    flags = (tf.fill([rows], flag) for flag in (whole, read_all))
+    seen = plan.nothing_seen(rows, WORDS)
+    made, _ = plan.make_plan(RELEVANCY, questions, matches, tf.constant(counts), *flags, seen)
+    return plan.Plan(*(part.numpy() for part in made))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_text_matches_numpy_beside_rows_of_other_lengths(seed):
+    counts = [40, 5, plan.MOST_SLICES, 23]
+    matches = np.random.default_rng(seed).random((len(counts), 40, WORDS)) ** 6
+    made = planned(matches, counts)
+    for row, count in enumerate(counts):
+        own = matches[row, :count]
+        near = np.array([own[max(i - 1, 0) : i + 2].max(axis=0) for i in range(count)])
+        rarity = np.log((count + 1) / (own.sum(axis=0) + 0.5))
+        scores = (own + plan.NEIGHBOURS_SHARE * (near - own)) @ rarity / rarity.sum()
+        best = np.argsort(-scores)[: plan.MOST_SLICES]
+        prior = softmax(plan.PRIOR_SLOPE * scores[best])
+        assert made.order[row, : len(best)].tolist() == best.tolist()
+        assert np.exp(made.log_prior[row, : len(best)]) == pytest.approx(prior, rel=1e-3)
+        for odds in (0, 0.3, 100):
+            worth = prior >= plan.LEAST_PRIOR * (1 + odds) ** plan.CONTENTMENT
+            read = np.log1p(odds) <= made.most_mass[row]
+            assert np.flatnonzero(read).tolist() == [*range(max(worth.sum(), plan.FEWEST_SLICES))]
+
+
+@pytest.mark.parametrize(("count", "read_all"), [(plan.NEVER_SKIPPED, False), (30, True)])
+def test_a_short_text_or_read_all_reads_everything_and_doubts_nothing(count, read_all):
+    matches = np.zeros((1, 30, WORDS))
+    matches[0, 2] = 1
+    made = planned(matches, [count], read_all=read_all)
+    assert made.order[0, 0] == 2
+    assert sorted(made.order[made.most_mass == np.inf]) == [*range(count)]
+    assert not made.log_prior.any()
+
+
+def test_in_order_only_the_first_slices_and_the_relevant_ones_are_read():
+    matches = np.zeros((1, 12, WORDS))
+    matches[0, [1, 7, 10]] = 1
+    made = planned(matches, [12], whole=False)
+    assert made.order[made.most_mass == np.inf].tolist() == [0, 1, 2, 3, 7, 10]
+    assert not made.log_prior.any()
