@@ -8,6 +8,8 @@ import dataclasses
 import json
 from pathlib import Path
 
+import numpy as np
+
 import zoo
 from incqa_keras import run_folder
 from incqa_keras.data.examples import split_by_document
@@ -21,6 +23,9 @@ from zoo import registry
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
+    parser.add_argument(
+        "--average-with", type=Path, nargs="+", default=[], help="runs that it started from"
+    )
     parser.add_argument("--train", type=Path, required=True, help="the run's data")
     parser.add_argument("--dev", type=Path, required=True, help="SQuAD v1.1 dev")
     arguments = parser.parse_args()
@@ -30,7 +35,8 @@ def main() -> None:
 
     preset = registry.PRESETS / config.model
     preset.mkdir(parents=True, exist_ok=True)
-    weights = read_arrays(arguments.run / run_folder.WEIGHTS)
+    runs = [read_arrays(r / run_folder.WEIGHTS) for r in (arguments.run, *arguments.average_with)]
+    weights = {name: np.mean([run[name] for run in runs], axis=0) for name in runs[0]}
     write_arrays(preset / run_folder.WEIGHTS, weights, eight_bit=True)
     vocabulary = run_folder.read_vocabulary(arguments.run / run_folder.VOCABULARY)
     run_folder.write_vocabulary(preset, vocabulary)
