@@ -11,22 +11,25 @@ from incqa_keras.layers.slicing import Tensor
 CELLS = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}
 
 
-class _GRUCell(keras.layers.GRUCell):
-    """The stock cell's formula in its cuDNN form, with the gates split rather than sliced.
+def next_gru_state(from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
+    """A GRU's gates in their cuDNN form, given the input's and the state's biased products."""
+    from_input, from_state = ops.split(from_input, 3, axis=-1), ops.split(from_state, 3, axis=-1)
+    keep, reset = (ops.sigmoid(from_input[gate] + from_state[gate]) for gate in (0, 1))
+    candidate = ops.tanh(from_input[2] + reset * from_state[2])
+    return candidate + keep * (state - candidate)
 
-    The gradients of those slices take a seventh of a training step on a CPU.
-    """
+
+class _GRUCell(keras.layers.GRUCell):
+    """The stock cell with its gates split, since the gradients of slices are slow on a CPU."""
 
     def call(
         self, inputs: Tensor, states: list[Tensor], training: bool = False
     ) -> tuple[Tensor, list[Tensor]]:
         (state,) = states
         input_bias, state_bias = ops.unstack(self.bias)
-        from_input = ops.split(ops.matmul(inputs, self.kernel) + input_bias, 3, axis=-1)
-        from_state = ops.split(ops.matmul(state, self.recurrent_kernel) + state_bias, 3, axis=-1)
-        keep, reset = (ops.sigmoid(from_input[gate] + from_state[gate]) for gate in (0, 1))
-        candidate = ops.tanh(from_input[2] + reset * from_state[2])
-        state = candidate + keep * (state - candidate)
+        from_input = ops.matmul(inputs, self.kernel) + input_bias
+        from_state = ops.matmul(state, self.recurrent_kernel) + state_bias
+        state = next_gru_state(from_input, from_state, state)
         return state, [state]
 
 
@@ -44,14 +47,20 @@ def make_rnn(cell: str, units: int, name: str) -> keras.layers.RNN:
     )
     if cell == "gru":  # only the stock layer reaches cuDNN, and it takes no cell as an argument
         rnn.cell.__class__ = _GRUCell
+    rnn.plain = True  # no option that `training.cpu_recurrence` would overlook
     return rnn
+
+
+def rnns_of(model: keras.Model) -> list[keras.layers.RNN]:
+    """The GRUs and LSTMs that are the model's layers, or their attributes."""
+    members = (member for layer in model.layers for member in (layer, *vars(layer).values()))
+    return [member for member in members if isinstance(member, tuple(CELLS.values()))]
 
 
 @contextlib.contextmanager
 def without_cudnn(model: keras.Model) -> Iterator[None]:
     """Keep cuDNN's op out of graphs traced in this block, so that they run on a CPU too."""
-    members = (member for layer in model.layers for member in (layer, *vars(layer).values()))
-    before = {rnn: rnn.use_cudnn for rnn in members if hasattr(rnn, "use_cudnn")}
+    before = {rnn: rnn.use_cudnn for rnn in rnns_of(model)}
     try:
         for rnn in before:
             rnn.use_cudnn = False

@@ -1,5 +1,6 @@
 """One weight update, the same on any number of replicas."""
 
+import contextlib
 from typing import Any
 
 import keras
@@ -7,6 +8,7 @@ import tensorflow as tf
 
 from incqa_keras.models import SpanModel
 from incqa_keras.options import Recipe
+from incqa_keras.training.cpu_recurrence import cpu_loops
 
 WARM_UP = 0.02  # of all steps
 FLOAT16_LOSS_SCALE = 128.0  # keeps small gradients from rounding to zero
@@ -39,6 +41,7 @@ def make_train_step(
 ) -> tf.types.experimental.PolymorphicFunction:
     """A graph that updates the weights on one distributed batch and returns its mean loss."""
     scale = FLOAT16_LOSS_SCALE if model.compute_dtype == "float16" else 1.0
+    plain_cpu = model.compute_dtype == "float32" and not tf.config.get_visible_devices("GPU")
 
     def on_replica(inputs: Any, labels: Any, weights: tf.Tensor) -> tf.Tensor:
         # cuDNN refuses an empty batch, which a replica gets when rows run short.
@@ -60,7 +63,8 @@ def make_train_step(
 
     @tf.function(input_signature=[element_spec], autograph=False)
     def train_step(batch: Any) -> tf.Tensor:
-        return strategy.reduce("SUM", strategy.run(on_replica, args=batch), axis=None)
+        with cpu_loops(model) if plain_cpu else contextlib.nullcontext():
+            return strategy.reduce("SUM", strategy.run(on_replica, args=batch), axis=None)
 
     return train_step
 

@@ -1,5 +1,8 @@
+import contextlib
+
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from incqa_keras.data.batches import Batches
@@ -27,7 +30,10 @@ def update(strategy, dataset):
     return flat() - before, losses
 
 
-def test_two_replicas_make_one_devices_update(tokenizer, cudnn_rules):
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
+def test_two_replicas_make_one_devices_update(tokenizer, cudnn_rules, monkeypatch, as_on_a_gpu):
+    if as_on_a_gpu:
+        monkeypatch.setattr("incqa_keras.training.step.cpu_loops", contextlib.nullcontext)
     # Batches of 5, 5 and 1: uneven shares, and then a replica with no rows at all.
     dataset = Batches(toy_examples(11), tokenizer, batch_size=5).dataset()
     assert default_strategy().num_replicas_in_sync == 2
@@ -36,7 +42,7 @@ def test_two_replicas_make_one_devices_update(tokenizer, cudnn_rules):
     assert np.abs(expected).max() > 1e-2
     assert_close(change, expected, 1e-5)
     assert_close(losses, expected_losses)
-    assert cudnn_rules
+    assert cudnn_rules or not as_on_a_gpu
 
 
 def test_plain_keras_fit_learns_under_a_strategy(tokenizer, tmp_path):
