@@ -187,9 +187,9 @@ class ReadingSettings(_Checked):
     """What a reader needs beside its weights. Training fits all but the first two.
 
     `length_penalty` keeps a span from running from one mention of an answer to the next.
-    A span's score is the sigmoid of `score_slope` times its log-odds, plus `score_shift`,
-    plus `score_length` times a measure of the text's length. `stream_stop_threshold` is for
-    reading in order; `None` means `stop_threshold`.
+    A span's score is the sigmoid of a sum: `score_slope` times its log-odds, `score_chance`
+    times its probability, `score_length` times a measure of the text's length, and `score_shift`.
+    `stream_stop_threshold` is for reading in order; `None` means `stop_threshold`.
     """
 
     max_span: int = _number(30, 1, whole=True)
@@ -200,3 +200,4 @@ class ReadingSettings(_Checked):
     score_slope: float = _number(1.0, 1e-3)
     score_shift: float = _number(0.0, -math.inf)
     score_length: float = _number(0.0, -math.inf)
+    score_chance: float = _number(0.0, 0)

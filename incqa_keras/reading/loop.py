@@ -16,7 +16,7 @@ MAX_WINDOW_CHARACTERS = 1_000_000
 
 #: What a caller sets for each row, as float32. The last two are flags.
 OPTIONS = (
-    *("min_score", "stop_threshold", "score_slope", "score_shift", "score_length"),
+    *("min_score", "stop_threshold", "score_slope", "score_shift", "score_length", "score_chance"),
     *("read_all", "in_order"),
 )
 

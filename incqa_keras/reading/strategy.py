@@ -95,13 +95,14 @@ def scores(progress: Tensors, options: Tensors) -> tf.Tensor:
     """Each ranked span's probability among all that was read, calibrated; 0 for no span."""
     log_chance = progress["spans"]["scores"] - tf.reduce_sum(progress["mass"], 1, keepdims=True)
     # In float32 the last digit would depend on how many spans are ranked together.
-    slope, shift, per_length = (
+    slope, shift, per_length, per_chance = (
         tf.cast(options[f"score_{name}"][:, None], tf.float64)
-        for name in ("slope", "shift", "length")
+        for name in ("slope", "shift", "length", "chance")
     )
     log_chance = tf.minimum(tf.cast(log_chance, tf.float64), -1e-4)  # nearer 0 it is rounding noise
     log_odds = log_chance - tf.math.log(-tf.math.expm1(log_chance))
     shift += per_length * length_measure(progress["length"])[:, None]
+    shift += per_chance * tf.exp(log_chance)
     return tf.cast(tf.sigmoid(slope * log_odds + shift), tf.float32)
 
 

@@ -127,22 +127,36 @@ def _fit(
         elif ranks:  # in order, misleading slices come up before the best one
             on_streams = max(threshold, on_streams or own.stop_threshold)
 
-    answers = passages.at(threshold) + articles.at(threshold)
-    read = [(e, a) for e, a in zip([*examples, *longer], answers, strict=True) if not a.error]
-    if len(read) < FEWEST_TO_CALIBRATE:
+    groups = [
+        [(e, a) for e, a in zip(part.examples, part.at(threshold), strict=True) if not a.error]
+        for part in (passages, articles)
+    ]
+    if sum(map(len, groups)) < FEWEST_TO_CALIBRATE:
         return own
+    stops = dataclasses.replace(own, stop_threshold=threshold, stream_stop_threshold=on_streams)
+    return _calibrated(stops, groups, ranks)
+
+
+def _calibrated(
+    settings: ReadingSettings, groups: list[list[tuple[Example, Answer]]], ranks: bool
+) -> ReadingSettings:
+    """`settings` with scores and `min_score` fitted to raw answers, grouped by kind of text."""
+    read = [pair for group in groups for pair in group]
     raw = np.clip([answer.score for _, answer in read], 1e-6, 1 - 1e-6)
     lengths = length_measure(
         [len(e.context) if ranks else a.characters_read for e, a in read]
     ).numpy()
     # Among texts of one length, its effect cannot be told from the shift.
     varied = np.ptp(lengths) > 1
-    features = np.column_stack([np.log(raw / (1 - raw)), np.ones_like(raw), varied * lengths])
-    slope, shift, per_length = fit_logistic(features, np.array([_rightness(*p) for p in read]))
-    slope = max(slope, 0.01)  # calibration never reorders answers
-    scores = sigmoid(features @ [slope, shift, per_length])
+    features = np.column_stack([np.log(raw / (1 - raw)), raw, np.ones_like(raw), varied * lengths])
+    right = np.array([_rightness(*pair) for pair in read])
+    weights = fit_logistic(features, right)
+    if min(weights[:2]) < 0:  # calibration never reorders answers
+        weights = fit_logistic(features * [1, 0, 1, 1], right)
+    slope, per_chance, shift, per_length = max(weights[0], 0.01), *weights[1:]
+    scores = sigmoid(features @ [slope, per_chance, shift, per_length])
     if not varied:
-        per_length = own.score_length
+        per_length = settings.score_length
         shift -= per_length * float(lengths.mean())
 
     unanswerable = np.array([not example.answers for example, _ in read])
@@ -150,13 +164,12 @@ def _fit(
         overlaps = np.array([f1(answer.text, example.answers) for example, answer in read])
         min_score = fit_min_score(scores, overlaps, unanswerable)
     else:
-        parts = np.split(scores, [sum(not answer.error for answer in answers[: len(examples)])])
+        parts = np.split(scores, [len(groups[0])])
         min_score = min(float(np.quantile(part, WITHHELD)) for part in parts if len(part))
     return dataclasses.replace(
-        reader.settings,
-        stop_threshold=threshold,
-        stream_stop_threshold=on_streams,
+        settings,
         score_slope=round(slope, 4),
+        score_chance=round(per_chance, 4),
         score_shift=round(shift, 4),
         score_length=round(per_length, 4),
         min_score=round(min(min_score, 0.5), 4),  # an answer that is probably right is given

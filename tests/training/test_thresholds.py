@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 
+from incqa_keras.answer import Answer
+from incqa_keras.data.examples import Example
 from incqa_keras.data.loading import load_examples
 from incqa_keras.data.toy import toy_examples
 from incqa_keras.evaluation.calibration import calibration_error, fit_logistic
 from incqa_keras.evaluation.scoring import evaluate
-from incqa_keras.training.thresholds import fit_min_score, fit_settings, fit_span_limit
+from incqa_keras.options import ReadingSettings
+from incqa_keras.training.thresholds import _calibrated, fit_min_score, fit_settings, fit_span_limit
 from tests.helpers import sigmoid
 
 
@@ -14,6 +17,19 @@ def test_logistic_fit_finds_the_true_curve():
     x = random.normal(0, 3, 20_000)
     right = random.random(len(x)) < sigmoid(0.6 * x + 1.2)
     assert fit_logistic(np.c_[x, x**0], right) == pytest.approx((0.6, 1.2), abs=0.05)
+
+
+@pytest.mark.parametrize("per_chance", [3, -3])
+def test_calibration_follows_a_bent_curve_but_never_reorders(per_chance):
+    random = np.random.default_rng(0)
+    log_odds = random.normal(0, 3, 8000)
+    raw = sigmoid(log_odds)
+    right = random.random(len(raw)) < sigmoid(0.5 * log_odds + per_chance * (raw - 0.5))
+    example = Example("", "Where?", "here or there", ("here",), 0)
+    answers = (Answer("here" if r else "or", score=s) for r, s in zip(right, raw, strict=True))
+    settings = _calibrated(ReadingSettings(), [[(example, a) for a in answers]], ranks=True)
+    assert settings.score_slope > 0
+    assert 2 < settings.score_chance < 4 if per_chance > 0 else settings.score_chance == 0
 
 
 def test_calibration_error_is_the_mean_gap_within_bins():
