@@ -20,7 +20,7 @@ from zoo.papers import RECIPES
 
 BASELINE, READER = "coattention_baseline", "relevancy_coattention"
 PAPER_SPANS = ReadingSettings(RECIPES["coattention_paper"][1]["max_span"], length_penalty=0)
-LSTM = Cell("lstm", READER, {"evaluations": 5})
+LSTM = Cell("lstm", READER, {}, evaluations=3)
 EXAMPLES = 5  # of each kind of mistake
 NEAR = 0.5  # the cosine from which a word counts as a near-synonym
 
@@ -140,7 +140,7 @@ def list_mistakes(study: Study, answers: list[str]) -> None:
 def main() -> None:
     parser = arguments_parser(__doc__, "coattention")
     parser.add_argument("--wide", type=Path, help="200-wide GloVe, for one more row")
-    common = Cell("common", BASELINE, {"evaluations": 5}, warm=False)
+    common = Cell("common", BASELINE, {}, warm=False, evaluations=4)
     study = Study(parser.parse_args(), common)
     compare(study)
     plot_training(study)

@@ -29,7 +29,8 @@ PAST_ANSWER = np.arange(-32, 129, 8)  # edges of bins, in tokens
 
 
 def sliced(model: str, size: int, suffix: str = "", **more: object) -> Cell:
-    return Cell(f"{model}_{size}{suffix}", model, {**INPUTS, "slice_size": size, **more})
+    settings, stops = {**INPUTS, "slice_size": size, **more}, model == "sliced_step_transfer"
+    return Cell(f"{model}_{size}{suffix}", model, settings, evaluations=int(stops))
 
 
 def compare_slice_sizes(study: Study, sizes: list[int]) -> None:

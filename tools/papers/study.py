@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 import zoo
 from incqa_keras import run_folder
+from incqa_keras.data.examples import split_by_document
 from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.metric import official_scores
 from incqa_keras.evaluation.scoring import answer_examples
@@ -18,15 +19,23 @@ from incqa_keras.files import replacing
 from incqa_keras.reading import Reader
 from incqa_keras.training.claim import fingerprint
 
+HELD_OUT = 0.03  # of the training file; no cell trains on it
+
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
-    """One training run. A `warm` one starts from the study's common checkpoint."""
+    """One training run.
+
+    Attributes:
+        warm: It starts from the study's common checkpoint.
+        evaluations: How often it is scored on held-out articles, which then fit its thresholds.
+    """
 
     name: str
     model: str
     settings: Mapping[str, Any]
     warm: bool = True
+    evaluations: int = 0
 
 
 def arguments_parser(description: str | None, name: str) -> argparse.ArgumentParser:
@@ -47,6 +56,7 @@ class Study:
     def __init__(self, arguments: argparse.Namespace, common: Cell) -> None:
         self.arguments, self.common = arguments, common
         self.training, self.dev = load_examples(arguments.train), load_examples(arguments.dev)
+        self._dev_name = fingerprint(self.dev)
         self._sections: list[str] = []
         self._finished: set[str] = set()
         arguments.out.mkdir(parents=True, exist_ok=True)
@@ -63,14 +73,17 @@ class Study:
         epochs = a.epochs if cell.warm else a.common_epochs + a.epochs * (cell != self.common)
         if "recipe" not in settings:  # a warm start would otherwise get fine-tuning's
             settings = {"batch_size": 32, "learning_rate": 1e-3 if cell.warm else 2e-3, **settings}
-        settings = {"held_out": 0.03, "evaluations": 1, "epochs": epochs, **settings}
+        settings |= {"epochs": epochs, "evaluations": cell.evaluations or 1, "held_out": HELD_OUT}
+        data = self.training
+        if not cell.evaluations:
+            data, settings["held_out"] = split_by_document(data, HELD_OUT)[0], 0
         start = self.folder(self.common) if cell.warm else False
-        zoo.train(cell.model, self.training, a.runs / cell.name, start, **settings)
+        zoo.train(cell.model, data, a.runs / cell.name, start, **settings)
 
     def remembered(self, cell: Cell, what: str, work: Callable[[Reader], Any]) -> Any:
         """What `work` makes of the cell's reader, as JSON would give it back."""
         folder = self.folder(cell)
-        path = folder / f"{what}-{fingerprint(self.dev)}.json"
+        path = folder / f"{what}-{self._dev_name}.json"
         if not path.exists():
             with replacing(path) as temporary:
                 temporary.write_text(json.dumps(work(zoo.load(folder))))
