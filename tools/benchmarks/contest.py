@@ -12,6 +12,7 @@ from incqa_keras.data.articles import as_articles
 from incqa_keras.data.examples import Example, sample
 from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.metric import official_scores
+from incqa_keras.reading import Reader
 from tools.benchmarks.peer import DISTILBERT
 from zoo import registry
 
@@ -48,6 +49,11 @@ def parse(description: str | None) -> tuple[argparse.Namespace, dict[str, list[E
         "Articles": sample(as_articles(examples), arguments.articles),
     }
     return arguments, {task: asked for task, asked in tasks.items() if asked}
+
+
+def takes(reader: Reader, task: str) -> bool:
+    """Whether the task's texts are within the reader's limit."""
+    return reader.model.fixed_state or task == "Paragraphs"
 
 
 def concurrently(answer: Callable[[str, str], str]) -> Contestant:

@@ -5,6 +5,7 @@ python -m tools.benchmarks.interfaces --data train-v1.1.json
 
 import argparse
 import dataclasses
+import itertools
 import json
 import resource
 import subprocess
@@ -123,14 +124,16 @@ def main() -> None:
     parser.add_argument("models", nargs="*", help="zoo names or run folders; default: all shipped")
     parser.add_argument("--data", type=Path, required=True, help="SQuAD v1.1 train")
     arguments = parser.parse_args()
-    sizes = texts(load_examples(arguments.data))
+    all_sizes = texts(load_examples(arguments.data))
     for line in (["-c", "import tensorflow"], ["-m", "zoo.cli", "models"]):
         print(f"python {' '.join(line)}: {milliseconds(python, *line):,.0f} ms")
     for model in arguments.models or registry.shipped():
+        reader = zoo.load(model)
+        sizes = dict(itertools.islice(all_sizes.items(), None if reader.model.fixed_state else 2))
         print(f"\n| `{model}`, ms a question | {' | '.join(sizes)} |\n{'|---' * (1 + len(sizes))}|")
         with tempfile.TemporaryDirectory() as folder:
-            for name, way in in_process(zoo.load(model), Path(folder, "export")).items():
-                way(sizes["Article"])  # warms up
+            for name, way in in_process(reader, Path(folder, "export")).items():
+                way(sizes.get("Article", sizes["Paragraph"]))  # warms up
                 times = [milliseconds(way, asked) / len(asked) for asked in sizes.values()]
                 print_row(name, times)
             for name, way in commands(model, Path(folder)).items():

@@ -14,7 +14,7 @@ from matplotlib.ticker import NullFormatter, ScalarFormatter
 import zoo
 from incqa_keras.data.examples import Example
 from incqa_keras.reading import Reader
-from tools.benchmarks.contest import CORES, Contestant, Result, parse, race, table
+from tools.benchmarks.contest import CORES, Contestant, Result, parse, race, table, takes
 from tools.benchmarks.peer import HUB_NAMES, Peer
 
 BATCHED = ", `answer_many`"
@@ -57,16 +57,19 @@ def plot(results: list[Result], path: Path) -> None:
 
 def main() -> None:
     arguments, tasks = parse(__doc__)
-    contestants = {name: peer_contestant(Peer(name, CORES)) for name in HUB_NAMES}
+    peers = {name: peer_contestant(Peer(name, CORES)) for name in HUB_NAMES}
     readers = [zoo.load(model) for model in arguments.models]
-    for reader in readers:
-        contestants |= our_contestants(reader)
-    results = [r for task, examples in tasks.items() for r in race(task, contestants, examples)]
+    results: list[Result] = []
+    for task, examples in tasks.items():
+        contestants = dict(peers)
+        for reader in (reader for reader in readers if takes(reader, task)):
+            contestants |= our_contestants(reader)
+        results += race(task, contestants, examples)
 
     print(f"On {CORES} cores:\n\n{table(results)}\n")
     for peer in (result for result in results if result.reader in HUB_NAMES):
-        best = max(r.f1 for r in results if r.task == peer.task and r.reader not in HUB_NAMES)
-        if peer.f1 > best:
+        ours = [r.f1 for r in results if r.task == peer.task and r.reader not in HUB_NAMES]
+        if peer.f1 > (best := max(ours, default=peer.f1)):
             print(f"{peer.task}: {peer.reader} is {peer.f1 - best:.1f} F1 ahead of our best.")
     for reader in readers:
         traces = [

@@ -17,7 +17,7 @@ import numpy as np
 import zoo
 from incqa_keras.data.examples import Example
 from incqa_keras.serving import Client
-from tools.benchmarks.contest import CALLERS, CORES, concurrently, parse, race, table
+from tools.benchmarks.contest import CALLERS, CORES, concurrently, parse, race, table, takes
 from tools.benchmarks.peer import DISTILBERT, Peer
 from tools.serving import launch
 
@@ -57,6 +57,9 @@ def main() -> None:
     clients = {}
     with contextlib.ExitStack() as stack:
         for reader in map(zoo.load, arguments.models):
+            if not all(takes(reader, task) for task in tasks):
+                print(f"{reader.model.name} takes no articles; time it with --articles 0.")
+                continue
             version = zoo.export(reader, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             url = stack.enter_context(
                 (launch.real if launch.REAL_SERVER else launch.stand_in)(version)

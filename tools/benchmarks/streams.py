@@ -80,6 +80,9 @@ def main() -> None:
     }
     for model in arguments.models or registry.shipped():
         reader = zoo.load(model)
+        if not reader.model.fixed_state:
+            print(f"\n{model} takes no long streams.")
+            continue
         microseconds(reader, [(question, other[:5000])], 1)  # warms up
         print(f"\n| `{model}`, µs a word | By the page | By the word | Ratio |\n{'|---' * 4}|")
         for name, pairs in texts.items():

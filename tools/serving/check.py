@@ -17,6 +17,7 @@ from incqa_keras import Answer
 from incqa_keras.data.articles import as_articles
 from incqa_keras.data.examples import sample
 from incqa_keras.data.loading import load_examples
+from incqa_keras.reading import Reader
 from incqa_keras.serving import Client
 from incqa_keras.serving.export import export
 from tools.serving import launch
@@ -31,9 +32,8 @@ def agree(served: Answer, expected: Answer) -> bool:
     return close and dataclasses.replace(served, score=expected.score) == expected
 
 
-def differences(model: str, pairs: list[tuple[str, str]], packages: Path) -> dict[str, int]:
+def differences(reader: Reader, pairs: list[tuple[str, str]], packages: Path) -> dict[str, int]:
     """How many of the export's answers differ from Python's, for each way of asking."""
-    reader = zoo.load(model)
     expected = list(reader.answer_many(pairs))
     with (
         tempfile.TemporaryDirectory() as out,
@@ -66,8 +66,8 @@ def main() -> None:
     arguments = parser.parse_args()
     examples = load_examples(arguments.dev)
     short, long = (sample(e, arguments.questions) for e in (examples, as_articles(examples)))
-    short[::ONE_ARTICLE_IN] = long[::ONE_ARTICLE_IN]
-    pairs = [(example.question, example.context) for example in short]
+    mixed = list(short)
+    mixed[::ONE_ARTICLE_IN] = long[::ONE_ARTICLE_IN]
 
     failed = False
     with tempfile.TemporaryDirectory() as packages:
@@ -75,7 +75,10 @@ def main() -> None:
         install = ["pip", "install", "--quiet", "--no-deps", "--no-compile", "--target", packages]
         subprocess.run([sys.executable, "-m", *install, *wheels], check=True)
         for model in arguments.models or registry.shipped():
-            for way, count in differences(model, pairs, Path(packages)).items():
+            reader = zoo.load(model)
+            asked = mixed if reader.model.fixed_state else short
+            pairs = [(example.question, example.context) for example in asked]
+            for way, count in differences(reader, pairs, Path(packages)).items():
                 print(
                     f"{model} on {SERVER_VERSION}, {len(pairs):,} questions {way}: {count} differ"
                 )
