@@ -178,6 +178,10 @@ class Recipe(_Checked):
         if self.teacher is not None:
             object.__setattr__(self, "teacher", str(self.teacher))
 
+    def evaluated_steps(self, steps: int) -> set[int]:
+        count = min(self.evaluations, steps)
+        return {math.ceil(steps * (i + 1) / count) for i in range(count)}
+
 
 RECIPE_KEYS = tuple(field.name for field in dataclasses.fields(Recipe))
 

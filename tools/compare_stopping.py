@@ -21,7 +21,8 @@ from incqa_keras.data.loading import load_examples
 from incqa_keras.models import SpanModel
 from incqa_keras.options import ReadingSettings, Recipe
 from incqa_keras.reading import Reader
-from incqa_keras.training.step import make_optimizer, make_train_step
+from incqa_keras.training.optimizer import make_optimizer
+from incqa_keras.training.step import make_train_step
 from incqa_keras.training.workers import default_strategy
 from incqa_keras.weights import assign, values_of
 from tools.papers.traces import Trace, learned, outcome, trace

@@ -84,11 +84,10 @@ def train(
 
         default_strategy()
     examples = load_examples(data)
-    from incqa_keras.training import claim, fit
+    from incqa_keras.training import fit
 
-    # Holding out more of the same data would take in questions that were trained on.
-    if "held_out" not in settings and start.earlier.get("data") == claim.fingerprint(examples):
-        recipe = dataclasses.replace(recipe, held_out=start.earlier["held_out"])
+    if "held_out" not in settings:
+        recipe = start.keeping_held_out(recipe, examples)
     return fit.train(
         start.model, start.tokenizer(), examples, Path(out), start.config, recipe, max_minutes
     )

@@ -1,11 +1,13 @@
 """The options, vocabulary and weights that a model is made from, and where they come from."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from incqa_keras import run_folder
-from incqa_keras.options import CoattentionOptions, DocQAOptions, TransformerOptions
+from incqa_keras.data.examples import Example
+from incqa_keras.options import CoattentionOptions, DocQAOptions, Recipe, TransformerOptions
 from incqa_keras.run_folder import RunConfig
 from zoo import registry
 
@@ -56,6 +58,14 @@ class Parts:
         from incqa_keras.text import Tokenizer
 
         return Tokenizer(self.vocabulary)
+
+    def keeping_held_out(self, recipe: Recipe, examples: Sequence[Example]) -> Recipe:
+        """Holding out more of the earlier run's data would take in questions it trained on."""
+        from incqa_keras.training.claim import fingerprint
+
+        if self.earlier.get("data") != fingerprint(examples):
+            return recipe
+        return dataclasses.replace(recipe, held_out=self.earlier["held_out"])
 
 
 def read_folder(folder: Path) -> Parts:

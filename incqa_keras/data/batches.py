@@ -67,11 +67,11 @@ class Batches:
         pairs = zip(examples, stripped, strict=True)
         texts = [articles.unpunctuated(e) if strip else e for e, strip in pairs]
         self.rows = Rows(texts, tokenizer, model)
-        self._taught = None
+        self.taught = None
         if teacher:
             places, shares = read_teacher(Path(teacher), examples)
             positions = [self.rows.positions(q, *sides) for q, sides in enumerate(places)]
-            self._taught = tf.constant(np.array(positions, np.int32)), tf.constant(shares)
+            self.taught = tf.constant(np.array(positions, np.int32)), tf.constant(shares)
         self._epochs: list[list[np.ndarray]] = []
 
     @classmethod
@@ -122,8 +122,8 @@ class Batches:
             inputs[f"question_{kind}"] = _padded(tf.gather(asked, question))
             inputs[f"context_{kind}"] = _padded(tf.gather(text, tf.ragged.range(begin, end)))
         labels = {"start": start, "end": last}
-        if self._taught:
-            positions, shares = (tf.gather(part, question) for part in self._taught)  # [B, 2, K]
+        if self.taught:
+            positions, shares = (tf.gather(part, question) for part in self.taught)  # [B, 2, K]
             # The teacher says where in a row the answer lies. The label alone says whether.
             inside = (positions < end[:, None, None]) & (start[:, None, None] >= 0)
             positions = tf.where(inside, positions - begin[:, None, None], -1)

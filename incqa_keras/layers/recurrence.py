@@ -1,7 +1,8 @@
 """The one place that makes and calls an RNN, so that every RNN stays fit for cuDNN."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import keras
 from keras import ops
@@ -47,7 +48,7 @@ def make_rnn(cell: str, units: int, name: str) -> keras.layers.RNN:
     )
     if cell == "gru":  # only the stock layer reaches cuDNN, and it takes no cell as an argument
         rnn.cell.__class__ = _GRUCell
-    rnn.plain = True  # no option that `training.cpu_recurrence` would overlook
+    rnn.plain = True  # no option that `other_loops` would overlook
     return rnn
 
 
@@ -68,6 +69,19 @@ def without_cudnn(model: keras.Model) -> Iterator[None]:
     finally:
         for rnn, setting in before.items():
             rnn.use_cudnn = setting
+
+
+@contextlib.contextmanager
+def other_loops(model: keras.Model, loop: Callable[..., object]) -> Iterator[None]:
+    """In this block, `loop` is our RNNs' `inner_loop`, with the cell as its first argument."""
+    rnns = [rnn for rnn in rnns_of(model) if getattr(rnn, "plain", False)]
+    try:
+        for rnn in rnns:
+            rnn.inner_loop = functools.partial(loop, rnn.cell)
+        yield
+    finally:
+        for rnn in rnns:
+            del rnn.inner_loop
 
 
 def run_rnn(

@@ -1,6 +1,7 @@
 """Keeps a training run from overwriting anything but its own earlier self."""
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 from incqa_keras import run_folder
 from incqa_keras.data.examples import Example
 from incqa_keras.files import locked_folder
+from incqa_keras.options import Recipe
 from incqa_keras.run_folder import RunConfig
 
 
@@ -19,6 +21,12 @@ def fingerprint(examples: Sequence[Example]) -> str:
     for e in examples:
         digest.update(json.dumps([e.question, e.context, e.answers, e.start, e.document]).encode())
     return digest.hexdigest()[:16]
+
+
+def identified(config: RunConfig, recipe: Recipe, examples: Sequence[Example]) -> RunConfig:
+    """`config` with all that tells this run from another."""
+    identity = {**config.training, **dataclasses.asdict(recipe), "data": fingerprint(examples)}
+    return dataclasses.replace(config, training=identity)
 
 
 @contextlib.contextmanager

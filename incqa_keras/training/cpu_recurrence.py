@@ -1,29 +1,20 @@
 """RNN loops that train faster on a CPU, where Keras's own redo every product at each token."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from incqa_keras.layers.recurrence import next_gru_state, rnns_of
+from incqa_keras.layers.recurrence import next_gru_state, other_loops
 
 States = Sequence[tf.Tensor]  # the output first
 
 
-@contextlib.contextmanager
-def cpu_loops(model: keras.Model) -> Iterator[None]:
+def cpu_loops(model: keras.Model) -> contextlib.AbstractContextManager[None]:
     """Give graphs traced in this block the same RNNs, with loops that suit a CPU."""
-    rnns = [rnn for rnn in rnns_of(model) if getattr(rnn, "plain", False)]
-    try:
-        for rnn in rnns:
-            rnn.inner_loop = functools.partial(_inner_loop, rnn.cell)
-        yield
-    finally:
-        for rnn in rnns:
-            del rnn.inner_loop
+    return other_loops(model, _inner_loop)
 
 
 def _inner_loop(

@@ -25,8 +25,9 @@ from incqa_keras.reading import Reader
 from incqa_keras.run_folder import RunConfig
 from incqa_keras.text import Tokenizer
 from incqa_keras.training.checkpoint import Checkpoint
-from incqa_keras.training.claim import claim, fingerprint
-from incqa_keras.training.step import make_optimizer, make_train_step
+from incqa_keras.training.claim import claim, identified
+from incqa_keras.training.optimizer import make_optimizer
+from incqa_keras.training.step import make_train_step
 from incqa_keras.training.thresholds import fit_settings, fit_span_limit, held_out_scores
 from incqa_keras.training.workers import Workers, default_strategy
 from incqa_keras.weights import assign, values_of, write_arrays
@@ -68,10 +69,9 @@ def train(
         strategy: By default, mirrored over `TF_CONFIG`'s cluster, all GPUs, or the CPU.
         fit_thresholds: False leaves those of `config`, which saves time.
     """
-    identity = {**config.training, **dataclasses.asdict(recipe), "data": fingerprint(examples)}
     strategy = strategy or default_strategy()
     workers = Workers(strategy)
-    with claim(folder, dataclasses.replace(config, training=identity), workers.chief) as stored:
+    with claim(folder, identified(config, recipe, examples), workers.chief) as stored:
         if stored.progress.get("finished"):
             _log.info("%s is already finished.", folder)
             return stored
@@ -154,8 +154,7 @@ class _Run:
             self.recipe.clip_norm,
             dataset.element_spec,
         )
-        count = min(self.recipe.evaluations, self.steps)
-        evaluations = {math.ceil(self.steps * (i + 1) / count) for i in range(count)}
+        evaluations = self.recipe.evaluated_steps(self.steps)
         logs = tf.summary.create_noop_writer()
         if workers.chief:
             logs = tf.summary.create_file_writer(str(self.folder / "logs"))

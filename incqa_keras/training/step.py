@@ -7,29 +7,9 @@ import keras
 import tensorflow as tf
 
 from incqa_keras.models import SpanModel
-from incqa_keras.options import Recipe
 from incqa_keras.training.cpu_recurrence import cpu_loops
 
-WARM_UP = 0.02  # of all steps
 FLOAT16_LOSS_SCALE = 128.0  # keeps small gradients from rounding to zero
-
-
-def make_optimizer(model: SpanModel, recipe: Recipe, steps: int) -> keras.Optimizer:
-    """The recipe's optimizer, built. By default its rate warms up and then falls to zero."""
-    rate = _Triangle(recipe.learning_rate, steps)
-    if recipe.decay is not None:
-        rate = keras.optimizers.schedules.ExponentialDecay(
-            recipe.learning_rate, steps / recipe.epochs, recipe.decay, staircase=True
-        )
-    # A longer memory than a tenth of the run would keep the untrained weights in the average.
-    momentum = max(0.0, min(recipe.average, 1 - 10 / steps))
-    averaging = {"use_ema": True, "ema_momentum": momentum} if momentum else {}
-    if recipe.optimizer == "adadelta":  # with TensorFlow 1's defaults, which DocQA used
-        optimizer = keras.optimizers.Adadelta(rate, rho=0.95, epsilon=1e-8, **averaging)
-    else:
-        optimizer = keras.optimizers.Adam(rate, **averaging)
-    optimizer.build(model.trainable_variables)
-    return optimizer
 
 
 def make_train_step(
@@ -72,12 +52,3 @@ def make_train_step(
 def _add_rows(part: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     tokens = [[0, tf.maximum(1 - tf.shape(part)[1], 0)]] if part.shape.rank > 1 else []
     return tf.pad(part, [[0, rows], *tokens, *[[0, 0]] * (part.shape.rank - 2)])
-
-
-class _Triangle(keras.optimizers.schedules.LearningRateSchedule):
-    def __init__(self, peak: float, steps: int) -> None:
-        self.peak, self.warm_up, self.steps = peak, max(1.0, WARM_UP * steps), steps
-
-    def __call__(self, step: tf.Tensor) -> tf.Tensor:
-        step = tf.cast(step, tf.float32)
-        return self.peak * tf.minimum((step + 1) / self.warm_up, 1 - step / self.steps)

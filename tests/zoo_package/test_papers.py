@@ -13,7 +13,7 @@ from incqa_keras.glove import read_glove
 from incqa_keras.options import Recipe
 from incqa_keras.reading import Reader
 from incqa_keras.text.spelling import spell
-from incqa_keras.training.step import make_optimizer
+from incqa_keras.training.optimizer import make_optimizer
 from tests.helpers import QUESTION, assert_same, small_model, softmax, streamed
 from zoo import factory
 

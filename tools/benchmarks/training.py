@@ -23,7 +23,8 @@ def main() -> None:
     import tensorflow as tf
 
     from incqa_keras.data.batches import Batches
-    from incqa_keras.training.step import make_optimizer, make_train_step
+    from incqa_keras.training.optimizer import make_optimizer
+    from incqa_keras.training.step import make_train_step
     from incqa_keras.training.workers import default_strategy
 
     recipe, strategy = registry.recipe(arguments.name, False, {}), default_strategy()

@@ -5,6 +5,7 @@ python -m tools.papers.coattention --train train-v1.1.json --dev dev-v1.1.json -
 The same command resumes. Cells start from one baseline, where their weights allow it.
 """
 
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ BASELINE, READER = "coattention_baseline", "relevancy_coattention"
 PAPER_SPANS = ReadingSettings(RECIPES["coattention_paper"][1]["max_span"], length_penalty=0)
 LSTM = Cell("lstm", READER, {}, evaluations=3)
 EXAMPLES = 5  # of each kind of mistake
+QUOTED = 14  # the most words in an example
 NEAR = 0.5  # the cosine from which a word counts as a near-synonym
 
 
@@ -35,28 +37,29 @@ def decoded(study: Study, cell: Cell, decoding: str) -> list[str]:
     return list(study.remembered(cell, decoding, read))
 
 
-def compare(study: Study) -> None:
-    greedy = {
+def table_cells(arguments: argparse.Namespace) -> dict[str, Cell]:
+    cells = {
         "Baseline, 200 units": Cell("baseline_200", BASELINE, {"units": 200}, warm=False),
         "Baseline, 100 units": Cell("baseline", BASELINE, {}),
         "LSTM decoder": LSTM,
         "LSTM decoder, another seed": Cell("lstm_seed_1", READER, {"seed": 1}),
         "LSTM decoder with Gaussian cross-entropy": Cell("gaussian", READER, {"gaussian_width": 1}),
     }
-    for name, path in {"paper_recipe": study.arguments.glove, "wide": study.arguments.wide}.items():
+    for name, path in {"paper_recipe": arguments.glove, "wide": arguments.wide}.items():
         if path:
             own = {"recipe": "coattention_paper", "word_vectors": str(path)}
-            greedy[f"The paper's recipe on {path.name}"] = Cell(name, READER, own, warm=False)
-    rows = {name: (cell, decoded(study, cell, "greedy")) for name, cell in greedy.items()}
-    rows["LSTM decoder with the paper's DP"] = LSTM, decoded(study, LSTM, "probability_sum")
-    rows["LSTM decoder with our default decoding"] = LSTM, study.answers(LSTM)
+            cells[f"The paper's recipe on {path.name}"] = Cell(name, READER, own, warm=False)
+    return cells
+
+
+def compare(study: Study) -> None:
+    rows = {name: decoded(study, c, "greedy") for name, c in table_cells(study.arguments).items()}
+    rows["LSTM decoder with the paper's DP"] = decoded(study, LSTM, "probability_sum")
+    rows["LSTM decoder with our default decoding"] = study.answers(LSTM)
     study.table(
         "The results table",
-        ["Run", "Exact match", "F1", "Minutes of its own training"],
-        [
-            [name, *official_scores(study.dev, answers).values(), study.minutes(cell)]
-            for name, (cell, answers) in rows.items()
-        ],
+        ["Run", "Exact match", "F1"],
+        [[name, *official_scores(study.dev, answers).values()] for name, answers in rows.items()],
     )
 
 
@@ -123,9 +126,9 @@ def list_mistakes(study: Study, answers: list[str]) -> None:
     for e, text in zip(study.dev, answers, strict=True):
         given, true = words(text), words(e.answers[0])
         if true and set(true) < set(given) and f1(text, e.answers) < 0.5:
-            overlong.append((e.question, e.answers[0], text))
+            overlong.append((e.id, e.answers[0], text))
         elif len(given) == 1 and given[0].isalpha() and true and not f1(text, e.answers):
-            single.append((e.question, e.answers[0], text))
+            single.append((e.id, e.answers[0], text))
 
     def vector(text: str) -> tf.Tensor:
         return tf.reduce_mean(reader.model.words(reader.tokenizer([text]).ids.to_tensor()), 1)
@@ -133,6 +136,7 @@ def list_mistakes(study: Study, answers: list[str]) -> None:
     near = [row for row in single if cosines(vector(row[1]), vector(row[2])) >= NEAR]
     for title, rows in {"Overlong answers": overlong, "Near-synonyms": near}.items():
         share = f"{title}: {len(rows) / len(answers):.1%} of questions"
+        rows = [row for row in rows if len(" ".join(row[1:]).split()) <= QUOTED]
         chosen = rows[:: max(1, len(rows) // EXAMPLES)][:EXAMPLES]
         study.table(share, ["Question", "True", "Predicted"], chosen)
 
@@ -142,6 +146,7 @@ def main() -> None:
     parser.add_argument("--wide", type=Path, help="200-wide GloVe, for one more row")
     common = Cell("common", BASELINE, {}, warm=False, evaluations=4)
     study = Study(parser.parse_args(), common)
+    study.pack_if_asked(table_cells(study.arguments).values())
     compare(study)
     plot_training(study)
     answers = decoded(study, LSTM, "probability_sum")  # the paper's best run

@@ -5,6 +5,8 @@ python -m tools.papers.incremental --train train-v1.1.json --dev dev-v1.1.json -
 The same command resumes. Cells start from one unsliced DocQA, where their weights allow it.
 """
 
+import argparse
+
 import numpy as np
 
 from incqa_keras import run_folder
@@ -15,9 +17,14 @@ from zoo.papers import RECIPES
 
 # With `question_relevancy` every slice would encode the question anew, even a slice of one token.
 INPUTS = {"question_relevancy": False}
+STEP_TRANSFER = "sliced_step_transfer"
+WHOLE = {
+    "DocQA": Cell("docqa", "docqa", INPUTS),
+    "Unidirectional": Cell("unidirectional", "docqa_unidirectional", INPUTS, warm=False),
+}
 SLICED = {
     "sliced": "Sliced",
-    "sliced_step_transfer": "Step transfer",
+    STEP_TRANSFER: "Step transfer",
     "sliced_global_prediction": "Global prediction",
 }
 _RECIPE = RECIPES["incremental_paper"][1]
@@ -29,45 +36,48 @@ PAST_ANSWER = np.arange(-32, 129, 8)  # edges of bins, in tokens
 
 
 def sliced(model: str, size: int, suffix: str = "", **more: object) -> Cell:
-    settings, stops = {**INPUTS, "slice_size": size, **more}, model == "sliced_step_transfer"
-    return Cell(f"{model}_{size}{suffix}", model, settings, evaluations=int(stops))
+    settings, stops = {**INPUTS, "slice_size": size, **more}, model == STEP_TRANSFER
+    return Cell(f"{model}_{size}{suffix}", model, settings, evaluations=int(stops), stops=stops)
+
+
+def stopping(size: int, stop: str) -> Cell:
+    return sliced(STEP_TRANSFER, size, "_paper_stop" * bool(STOPS[stop]), **STOPS[stop])
+
+
+def table_cells(arguments: argparse.Namespace) -> dict[str, Cell]:
+    sizes, glove, cells = arguments.sizes, arguments.glove, dict(WHOLE)
+    for model, name in SLICED.items():
+        cells |= {f"{name}, {size}": sliced(model, size) for size in sizes}
+    size = sizes[len(sizes) // 2]
+    cells[f"Step transfer, {size}, another seed"] = sliced(STEP_TRANSFER, size, "_seed_1", seed=1)
+    if glove:
+        own = {"recipe": "incremental_paper", "word_vectors": str(glove), "slice_size": size}
+        name = f"Step transfer, {size}, the paper's recipe on {glove.name}"
+        cells[name] = Cell("paper_recipe", STEP_TRANSFER, own, warm=False)
+    return cells
 
 
 def compare_slice_sizes(study: Study, sizes: list[int]) -> None:
-    whole = {
-        "DocQA": Cell("docqa", "docqa", INPUTS),
-        "Unidirectional": Cell("unidirectional", "docqa_unidirectional", INPUTS, warm=False),
-    }
-    cells = dict(whole)
     figure, axes = panels()
     for model, name in SLICED.items():
-        cells |= {f"{name}, {size}": sliced(model, size) for size in sizes}
         axes.plot(sizes, [study.scores(sliced(model, s))["f1"] for s in sizes], "o-", label=name)
-    for (name, cell), style in zip(whole.items(), ("--", ":"), strict=True):
+    for (name, cell), style in zip(WHOLE.items(), ("--", ":"), strict=True):
         axes.axhline(study.scores(cell)["f1"], color="grey", linestyle=style, label=name)
     axes.set(xscale="log", xlabel="Slice size", ylabel="F1", xticks=sizes, xticklabels=sizes)
     axes.minorticks_off()
     axes.legend()
     study.figure("F1 against slice size", "slice_size", figure)
-
-    size, glove = sizes[len(sizes) // 2], study.arguments.glove
-    cells[f"Step transfer, {size}, another seed"] = sliced(
-        "sliced_step_transfer", size, "_seed_1", seed=1
-    )
-    if glove:
-        own = {"recipe": "incremental_paper", "word_vectors": str(glove), "slice_size": size}
-        name = f"Step transfer, {size}, the paper's recipe on {glove.name}"
-        cells[name] = Cell("paper_recipe", "sliced_step_transfer", own, warm=False)
+    cells = table_cells(study.arguments)
     study.table(
         "Reading everything",
-        ["Model and slice size", "Exact match", "F1", "Minutes of its own training"],
-        [[name, *study.scores(cell).values(), study.minutes(cell)] for name, cell in cells.items()],
+        ["Model and slice size", "Exact match", "F1"],
+        [[name, *study.scores(cell).values()] for name, cell in cells.items()],
     )
 
 
 def traced(study: Study, size: int, stop: str) -> tuple[list[Trace], list[int]]:
     """A cell's traces, and where it stops with the threshold fitted on held-out articles."""
-    cell = sliced("sliced_step_transfer", size, "_paper_stop" * bool(STOPS[stop]), **STOPS[stop])
+    cell = stopping(size, stop)
     stored = study.remembered(cell, "traces", lambda reader: traces.trace(reader, study.dev))
     found, config = [Trace(*row) for row in stored], run_folder.read_config(study.folder(cell))
     cumulative = config.options["stop_rule"] == "cumulative"
@@ -132,6 +142,8 @@ def main() -> None:
     parser.add_argument("--stop-sizes", type=int, nargs="+", default=[32, 64, 128])
     arguments = parser.parse_args()
     study = Study(arguments, Cell("common", "docqa", INPUTS, warm=False))
+    stops = [stopping(size, stop) for size in arguments.stop_sizes for stop in STOPS]
+    study.pack_if_asked([*table_cells(arguments).values(), *stops])
     compare_slice_sizes(study, arguments.sizes)
     compare_stops(study, arguments.stop_sizes)
     plot_stops(study, max(arguments.stop_sizes))

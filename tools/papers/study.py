@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 from matplotlib.figure import Figure
 
 import zoo
-from incqa_keras import run_folder
-from incqa_keras.data.examples import split_by_document
+from incqa_keras.data.examples import Example, split_by_document
 from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.metric import official_scores
 from incqa_keras.evaluation.scoring import answer_examples
 from incqa_keras.files import replacing
 from incqa_keras.reading import Reader
 from incqa_keras.training.claim import fingerprint
+from tools.gpu.finish import finish
+from tools.gpu.job import read_jobs
+from tools.gpu.pack import Bundle
 
 HELD_OUT = 0.03  # of the training file; no cell trains on it
 
@@ -28,7 +31,8 @@ class Cell:
 
     Attributes:
         warm: It starts from the study's common checkpoint.
-        evaluations: How often it is scored on held-out articles, which then fit its thresholds.
+        evaluations: How often it is scored on held-out articles.
+        stops: It needs the thresholds that those articles give.
     """
 
     name: str
@@ -36,6 +40,7 @@ class Cell:
     settings: Mapping[str, Any]
     warm: bool = True
     evaluations: int = 0
+    stops: bool = False
 
 
 def arguments_parser(description: str | None, name: str) -> argparse.ArgumentParser:
@@ -45,6 +50,9 @@ def arguments_parser(description: str | None, name: str) -> argparse.ArgumentPar
     parser.add_argument("--glove", type=Path, help="adds a row on the paper's own inputs")
     parser.add_argument("--common-epochs", type=float, default=0.6, help="before the cells part")
     parser.add_argument("--epochs", type=float, default=0.25, help="of each cell, after those")
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--bundle", type=Path, help="pack the cells here for tools.gpu.train")
+    parser.add_argument("--trained", type=Path, help="what that made of the bundle")
     parser.add_argument("--runs", type=Path, default=Path("runs", name))
     parser.add_argument("--out", type=Path, default=Path("docs/results", name))
     return parser
@@ -61,6 +69,17 @@ class Study:
         self._finished: set[str] = set()
         arguments.out.mkdir(parents=True, exist_ok=True)
 
+    def pack_if_asked(self, cells: Iterable[Cell]) -> None:
+        """With `--bundle` and no `--trained`, pack the cells and end the program."""
+        a = self.arguments
+        if a.bundle and not a.trained:
+            bundle = Bundle(a.bundle)
+            for cell in {cell.name: cell for cell in (self.common, *cells)}.values():
+                data, settings = self._plan(cell)
+                start = a.runs / self.common.name if cell.warm else False
+                bundle.add(cell.model, data, a.runs / cell.name, start, **settings)
+            sys.exit()
+
     def folder(self, cell: Cell) -> Path:
         """The cell's finished run folder."""
         if cell.name not in self._finished:
@@ -69,16 +88,24 @@ class Study:
         return Path(self.arguments.runs, cell.name)
 
     def _train(self, cell: Cell) -> None:
-        a, settings = self.arguments, dict(cell.settings)
+        a, (data, settings) = self.arguments, self._plan(cell)
+        start = self.folder(self.common) if cell.warm else False
+        if a.trained:
+            jobs = {Path(job.out): job for job in read_jobs(a.bundle)}
+            finish(jobs[a.runs / cell.name], a.bundle, a.trained, data, cell.stops)
+        else:
+            zoo.train(cell.model, data, a.runs / cell.name, start, **settings)
+
+    def _plan(self, cell: Cell) -> tuple[Sequence[Example], dict[str, Any]]:
+        a, settings = self.arguments, {"batch_size": self.arguments.batch_size, **cell.settings}
         epochs = a.epochs if cell.warm else a.common_epochs + a.epochs * (cell != self.common)
         if "recipe" not in settings:  # a warm start would otherwise get fine-tuning's
-            settings = {"batch_size": 32, "learning_rate": 1e-3 if cell.warm else 2e-3, **settings}
+            settings = {"learning_rate": 1e-3 if cell.warm else 2e-3, **settings}
         settings |= {"epochs": epochs, "evaluations": cell.evaluations or 1, "held_out": HELD_OUT}
         data = self.training
         if not cell.evaluations:
             data, settings["held_out"] = split_by_document(data, HELD_OUT)[0], 0
-        start = self.folder(self.common) if cell.warm else False
-        zoo.train(cell.model, data, a.runs / cell.name, start, **settings)
+        return data, settings
 
     def remembered(self, cell: Cell, what: str, work: Callable[[Reader], Any]) -> Any:
         """What `work` makes of the cell's reader, as JSON would give it back."""
@@ -99,9 +126,6 @@ class Study:
     def scores(self, cell: Cell) -> dict[str, float]:
         return official_scores(self.dev, self.answers(cell))
 
-    def minutes(self, cell: Cell) -> str:
-        return f"{run_folder.read_config(self.folder(cell)).progress['seconds'] / 60:.0f}"
-
     def table(self, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         def shown(value: object) -> str:
             if isinstance(value, float):
@@ -121,7 +145,8 @@ class Study:
         self._sections.append(f"## {title}\n\n{body}\n")
         budget = (
             f"# Results\n\nEach cell had {a.common_epochs:g} + {a.epochs:g} epochs of "
-            f"{a.train.name}, and is scored on the {len(self.dev):,} questions of {a.dev.name}.\n"
+            f"{a.train.name} in batches of {a.batch_size},\nand is scored on the "
+            f"{len(self.dev):,} questions of {a.dev.name}.\n"
         )
         (a.out / "results.md").write_text("\n".join([budget, *self._sections]), encoding="utf-8")
 

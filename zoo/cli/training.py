@@ -51,11 +51,16 @@ def tune(arguments: argparse.Namespace) -> None:
 def _prepare(arguments: argparse.Namespace) -> dict[str, Any]:
     """Set the process up for training, and return the `--set` settings."""
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # trains far faster on a CPU
-    settings = {key: _value(text) for key, text in (_pair("--set", s) for s in arguments.set)}
+    settings = parse_settings(arguments.set)
     if arguments.seed is not None:
         settings["seed"] = arguments.seed
     factory.check_settings(arguments.name, settings)  # before one collides with a named argument
     return settings
+
+
+def parse_settings(texts: list[str]) -> dict[str, Any]:
+    """The `KEY=VALUE` arguments of `--set`."""
+    return {key: _value(text) for key, text in (_pair("--set", s) for s in texts)}
 
 
 def _pair(option: str, text: str) -> tuple[str, str]:

@@ -1,0 +1,1 @@
+"""Training on a GPU machine that has JAX and no TensorFlow: `pack`, `train`, `finish`."""

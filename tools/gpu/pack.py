@@ -1,0 +1,97 @@
+"""Tokenize a training run's data into a bundle, for `tools.gpu.train`.
+
+python -m tools.gpu.pack runs/bundle docqa --data train-v1.1.json --out runs/docqa --set epochs=20
+"""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from incqa_keras.data.batches import Batches
+from incqa_keras.data.examples import split_by_document
+from incqa_keras.data.loading import Data, load_examples
+from incqa_keras.options import Recipe
+from incqa_keras.training.claim import fingerprint
+from incqa_keras.weights import Arrays
+from tools.gpu.job import THOUSANDTHS, Job, store
+from zoo import factory
+from zoo.cli.training import parse_settings
+
+DRAWS = 6  # epochs whose slices and negatives are drawn; later ones take these in turn
+_CHOOSING_ROWS = (
+    *("negatives", "hard_negatives", "unpunctuated", "seed", "teacher"),
+    *("longest_passage", "longest_question"),
+)
+
+
+class Bundle:
+    """A folder to pack runs into. Runs with the same rows are tokenized once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._packed: dict[object, dict[str, str]] = {}
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def add(
+        self, name: str, data: Data, out: Path, pretrained: bool | Path = False, **settings: Any
+    ) -> None:
+        """As `zoo.train`. `pretrained` may be the `out` of another run in the bundle."""
+        pending = isinstance(pretrained, Path) and not pretrained.exists()
+        start, recipe = factory.prepare(name, False if pending else pretrained, settings)
+        examples, model = load_examples(data), start.model()
+        if "held_out" not in settings:
+            recipe = start.keeping_held_out(recipe, examples)
+            settings["held_out"] = recipe.held_out
+        training, _ = split_by_document(examples, recipe.held_out)
+        draws = min(DRAWS, math.ceil(recipe.epochs))
+        pieces = model.slice_size if model.independent_slices else None
+        key = (fingerprint(training), tuple(start.vocabulary), model.spelled, pieces, draws)
+        key += tuple(getattr(recipe, setting) for setting in _CHOOSING_ROWS)
+        if key not in self._packed:
+            batches = Batches.for_recipe(training, start.tokenizer(), model, recipe)
+            arrays = as_arrays(batches, recipe, draws)
+            self._packed[key] = {name: store(self.folder, part) for name, part in arrays.items()}
+        origin = pretrained if isinstance(pretrained, bool) else str(pretrained)
+        job = Job(name, str(out), origin, settings, fingerprint(examples), self._packed[key])
+        job.write(self.folder)
+
+
+def as_arrays(batches: Batches, recipe: Recipe, draws: int) -> Arrays:
+    """What `tools.gpu.batches` reads."""
+    rows = batches.rows
+    arrays = {"question_lengths": rows.question_ids.row_lengths().numpy()}
+    arrays["answer_lengths"] = rows.answer_lengths
+    for kind, (asked, text) in rows.inputs.items():
+        arrays |= {f"question_{kind}": asked.values.numpy(), f"context_{kind}": text.numpy()}
+    for epoch in range(draws):
+        random = np.random.default_rng([recipe.seed, epoch])
+        drawn = rows.draw(random, recipe.negatives, recipe.hard_negatives)
+        arrays[f"rows_{epoch}"] = drawn.T.copy()
+    if batches.taught:
+        positions, shares = (part.numpy() for part in batches.taught)
+        arrays["shares"] = shares = np.rint(shares * THOUSANDTHS).astype(int)
+        arrays["likeliest"] = positions[..., :1]
+        arrays["from_likeliest"] = np.where(shares, positions - positions[..., :1], 0)
+    return arrays
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("model")
+    parser.add_argument("--data", required=True)
+    parser.add_argument("--out", type=Path, required=True, help="the run folder to be")
+    parser.add_argument("--pretrained", action="store_true")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--start-from", type=Path, help="a run folder, or one to be")
+    a = parser.parse_args()
+    Bundle(a.bundle).add(
+        a.model, a.data, a.out, a.start_from or a.pretrained, **parse_settings(a.set)
+    )
+
+
+if __name__ == "__main__":
+    main()
