@@ -18,7 +18,7 @@ from incqa_keras.reading import Reader
 from incqa_keras.training.claim import claim, fingerprint, identified
 from incqa_keras.training.thresholds import fit_settings, fit_span_limit, held_out_scores
 from incqa_keras.weights import assign, read_arrays, values_of, write_arrays
-from tools.gpu.job import RECORD, Job, read_jobs
+from tools.gpu.job import RECORD, Job, read_jobs, unknown_weights
 from zoo import factory
 
 
@@ -41,19 +41,20 @@ def finish(
         lengths = job.load(bundle, "answer_lengths")
         settings = fit_span_limit(config.reading, lengths, model, recipe.max_span)
         reader, scores = Reader(model, start.tokenizer(), settings), {}
+        weights = unknown_weights(model, start)
         snapshots = {int(path.stem): path for path in results.glob("*.safetensors")}
         logs = tf.summary.create_file_writer(str(folder / "logs"))
         with logs.as_default():
             for step, loss in enumerate(losses, 1):
                 tf.summary.scalar("train/loss", loss, step)
             for step in sorted(snapshots, reverse=True):
-                assign(model.trainable_weights, read_arrays(snapshots[step]))
+                assign(weights, read_arrays(snapshots[step]))
                 scores[step] = held_out_scores(reader, held_out) if held_out else {}
                 for name, value in scores[step].items():
                     tf.summary.scalar(f"held_out/{name}", value, step)
         logs.close()
         best = max(scores, key=lambda step: scores[step].get("f1", 0))
-        assign(model.trainable_weights, read_arrays(snapshots[best]))
+        assign(weights, read_arrays(snapshots[best]))
         steps = len(losses)
         config = dataclasses.replace(
             config,

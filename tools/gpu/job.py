@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from zoo.parts import Parts
+
 THOUSANDTHS = 1000  # a teacher's shares are stored as whole numbers of these
 RECORD = "record.npz"  # a run's losses and seconds, written last
 
@@ -46,6 +48,11 @@ def read_jobs(bundle: Path) -> list[Job]:
     """Those that start from another's run folder come last."""
     jobs = [Job(**json.loads(path.read_text())) for path in sorted(bundle.glob("*.json"))]
     return sorted(jobs, key=lambda job: isinstance(job.pretrained, str))
+
+
+def unknown_weights(model: Any, start: Parts) -> list[Any]:
+    """What a snapshot holds: all but the frozen weights that the run started from."""
+    return [w for w in model.weights if w.trainable or w.path not in start.weights]
 
 
 def store(bundle: Path, array: np.ndarray) -> str:

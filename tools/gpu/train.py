@@ -20,7 +20,7 @@ import numpy as np
 from incqa_keras import run_folder
 from incqa_keras.weights import values_of, write_arrays
 from tools.gpu.batches import FixedBatches
-from tools.gpu.job import RECORD, Job, read_jobs
+from tools.gpu.job import RECORD, Job, read_jobs, unknown_weights
 from zoo import factory
 
 ENVIRONMENT = {
@@ -91,7 +91,7 @@ def train(job: Job, bundle: Path, results: Path) -> None:
                 for variable, value in zip(*map(jax.tree.leaves, (groups, state)), strict=True):
                     variable.assign(np.array(value))
                 optimizer.finalize_variable_values(model.trainable_variables)
-            weights = values_of(model.trainable_weights)
+            weights = values_of(unknown_weights(model, start))
             write_arrays(results / f"{number}.safetensors", weights, eight_bit=True)
     record = np.array(jax.device_get(losses))
     seconds = time.monotonic() - began
