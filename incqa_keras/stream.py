@@ -7,7 +7,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from incqa_keras.answer import Answer
 from incqa_keras.questions import check_text
@@ -31,10 +31,7 @@ class Position(Protocol):
     def answers(self) -> list[Answer]: ...
 
 
-P = TypeVar("P", bound=Position)
-
-
-class Stream(Generic[P]):
+class Stream[P: Position]:
     """Answers one question from text that arrives in pieces. `Reader.stream` makes one.
 
     The final answer does not depend on where the pieces are cut, and its offsets count

@@ -48,8 +48,8 @@ class Bundle:
         training, _ = split_by_document(examples, recipe.held_out)
         draws = min(DRAWS, math.ceil(recipe.epochs))
         pieces = model.slice_size if model.independent_slices else None
-        key = (fingerprint(training), tuple(start.vocabulary), model.spelled, pieces, draws)
-        key += tuple(getattr(recipe, setting) for setting in _CHOOSING_ROWS)
+        chosen = tuple(getattr(recipe, setting) for setting in _CHOOSING_ROWS)
+        key = fingerprint(training), tuple(start.vocabulary), model.spelled, pieces, draws, chosen
         if key not in self._packed:
             batches = Batches.for_recipe(training, start.tokenizer(), model, recipe)
             arrays = as_arrays(batches, recipe, draws)

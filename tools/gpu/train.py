@@ -115,8 +115,8 @@ def train_all(bundle: Path, results: Path, processes: int) -> bool:
             return True
         if job.pretrained in running and not running[job.pretrained].result():
             return False
-        command = [sys.executable, "-m", __spec__.name, bundle, results, "--only", job.name]
-        return subprocess.run(command).returncode == 0
+        arguments = [str(bundle), str(results), "--only", job.name]
+        return subprocess.run([sys.executable, "-m", __spec__.name, *arguments]).returncode == 0
 
     with ThreadPoolExecutor(processes) as pool:
         for job in read_jobs(bundle):

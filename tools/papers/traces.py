@@ -55,7 +55,8 @@ def trace(reader: Reader, examples: Sequence[Example]) -> list[Trace]:
 
 def learned(traces: Sequence[Trace], cumulative: bool, threshold: float) -> list[int]:
     """For each trace, the number of slices that its stop head would read."""
-    stops = ((np.cumsum if cumulative else np.array)(t.chances) >= threshold for t in traces)
+    sums = ((np.cumsum(t.chances) if cumulative else np.array(t.chances)) for t in traces)
+    stops = (chances >= threshold for chances in sums)
     return [int(stop.argmax()) + 1 if stop.any() else len(stop) for stop in stops]
 
 
