@@ -24,6 +24,7 @@ from tools.serving import launch
 from zoo import registry
 
 SERVER_VERSION = "2.20.0"  # docs/serving.md pins the same
+SERVER_PYTHON = "3.13"  # the last that it has wheels for; only their C++ libraries are loaded
 ONE_ARTICLE_IN = 50  # questions
 
 
@@ -73,6 +74,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as packages:
         wheels = [f"{name}=={SERVER_VERSION}" for name in ("tensorflow-cpu", "tensorflow-text")]
         install = ["pip", "install", "--quiet", "--no-deps", "--no-compile", "--target", packages]
+        install += ["--python-version", SERVER_PYTHON]
         subprocess.run([sys.executable, "-m", *install, *wheels], check=True)
         for model in arguments.models or registry.shipped():
             reader = zoo.load(model)
