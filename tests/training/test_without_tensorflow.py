@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from tools.gpu.finish import finish
 from tools.gpu.job import read_jobs
 from tools.gpu.pack import Bundle, as_arrays
 
+needs_jax = pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="JAX is a dev extra")
+
 
 def with_jax(module, *arguments):
     environment = {**os.environ, "KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
@@ -25,6 +28,7 @@ def with_jax(module, *arguments):
     subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, check=True)
 
 
+@needs_jax
 def test_fused_loops_are_the_stock_ones():
     with_jax("tests.training.fused_loops")
 
@@ -46,6 +50,7 @@ def test_fixed_batches_hold_the_rows_of_the_data_pipeline(tokenizer, tmp_path):
     assert sorted(unpadded(*fixed.load(*entry)) for entry in fixed.plan) == expected
 
 
+@needs_jax
 def test_a_packed_run_and_one_that_starts_from_it_learn(tmp_path):
     examples, bundle, results = toy_examples(400), tmp_path / "bundle", tmp_path / "results"
     settings = {"batch_size": 16, "learning_rate": 3e-3, "held_out": 0.1, "evaluations": 2}

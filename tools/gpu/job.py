@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from incqa_keras import run_folder
+from incqa_keras.weights import values_of, write_arrays
 from zoo.parts import Parts
 
 THOUSANDTHS = 1000  # a teacher's shares are stored as whole numbers of these
@@ -53,6 +55,14 @@ def read_jobs(bundle: Path) -> list[Job]:
 def unknown_weights(model: Any, start: Parts) -> list[Any]:
     """What a snapshot holds: all but the frozen weights that the run started from."""
     return [w for w in model.weights if w.trainable or w.path not in start.weights]
+
+
+def write_start(folder: Path, start: Parts, model: Any) -> None:
+    """Write as much of a run folder as another run needs to start from `model`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write_arrays(folder / run_folder.WEIGHTS, values_of(model.weights))
+    run_folder.write_vocabulary(folder, start.vocabulary)
+    run_folder.write_config(folder, start.config)
 
 
 def store(bundle: Path, array: np.ndarray) -> str:

@@ -5,6 +5,7 @@ python -m tools.gpu.pack runs/bundle docqa --data train-v1.1.json --out runs/doc
 
 import argparse
 import math
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from incqa_keras.data.loading import Data, load_examples
 from incqa_keras.options import Recipe
 from incqa_keras.training.claim import fingerprint
 from incqa_keras.weights import Arrays
-from tools.gpu.job import THOUSANDTHS, Job, store
+from tools.gpu.job import THOUSANDTHS, Job, read_jobs, store, write_start
 from zoo import factory
 from zoo.cli.training import parse_settings
 
@@ -38,9 +39,16 @@ class Bundle:
     def add(
         self, name: str, data: Data, out: Path, pretrained: bool | Path = False, **settings: Any
     ) -> None:
-        """As `zoo.train`. `pretrained` may be the `out` of another run in the bundle."""
-        pending = isinstance(pretrained, Path) and not pretrained.exists()
-        start, recipe = factory.prepare(name, False if pending else pretrained, settings)
+        """As `zoo.train`. `pretrained` may be the `out` of a fresh run in the bundle."""
+        earlier = {Path(job.out): job for job in read_jobs(self.folder)}
+        with tempfile.TemporaryDirectory() as untrained:
+            source = pretrained
+            if isinstance(source, Path) and source in earlier and not source.exists():
+                job, source = earlier[source], Path(untrained)
+                start, _ = factory.prepare(job.model, job.pretrained, job.settings)
+                write_start(source, start, start.model())
+                settings.setdefault("held_out", job.settings["held_out"])
+            start, recipe = factory.prepare(name, source, settings)
         examples, model = load_examples(data), start.model()
         if "held_out" not in settings:
             recipe = start.keeping_held_out(recipe, examples)

@@ -17,10 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from incqa_keras import run_folder
 from incqa_keras.weights import values_of, write_arrays
 from tools.gpu.batches import FixedBatches
-from tools.gpu.job import RECORD, Job, read_jobs, unknown_weights
+from tools.gpu.job import RECORD, Job, read_jobs, unknown_weights, write_start
 from zoo import factory
 
 ENVIRONMENT = {
@@ -99,10 +98,7 @@ def train(job: Job, bundle: Path, results: Path) -> None:
         raise ValueError(f"The loss of {job.out} is not a number. Lower learning_rate.")
     print(f"{job.out}: {steps} steps in {seconds:.0f} s, to a loss of {record[-100:].mean():.3f}.")
     if any(other.pretrained == job.out for other in read_jobs(bundle)):
-        (folder := Path(job.out)).mkdir(parents=True, exist_ok=True)
-        write_arrays(folder / run_folder.WEIGHTS, values_of(model.weights))
-        run_folder.write_vocabulary(folder, start.vocabulary)
-        run_folder.write_config(folder, start.config)
+        write_start(Path(job.out), start, model)
     np.savez(results / RECORD, losses=record, seconds=seconds)
 
 
