@@ -18,6 +18,13 @@ def reader(load, request):
     return load(request.param)
 
 
+@pytest.fixture
+def incremental(reader):
+    if not reader.model.fixed_state:
+        pytest.skip("it needs the whole text at once")
+    return reader
+
+
 @pytest.mark.parametrize(
     ("question", "context", "expected"),
     [
@@ -124,8 +131,8 @@ def test_a_stream_ends_the_same_whole_by_line_and_by_character(reader):
         assert streamed(reader, pieces) == whole
 
 
-def test_stops_on_the_answer_and_not_on_unrelated_text(reader):
-    stream = reader.stream(QUESTION)
+def test_stops_on_the_answer_and_not_on_unrelated_text(incremental):
+    stream = incremental.stream(QUESTION)
     assert stream.feed(FILLER * 60).stop_reason == "reading"
     answer = stream.feed(FACT + FILLER * 200)
     assert stream.done
@@ -206,6 +213,11 @@ def test_the_recurrent_reader_on_squad_dev(recurrent, squad):
     assert everything["tokens_read"] == 100
     assert stopping["f1"] >= 0.99 * everything["f1"]
     assert stopping["tokens_read"] <= 85
+
+
+def test_the_coattention_reader_on_part_of_squad_dev(load, squad):
+    examples = sample(load_examples(squad / "dev-v1.1.json.gz"), 1000)
+    assert evaluate(load("relevancy_coattention"), examples)["f1"] >= 68
 
 
 def test_the_default_reader_on_part_of_squad_dev(shipped, squad):
