@@ -16,14 +16,13 @@ from incqa_keras.evaluation.metric import f1, official_scores, words
 from incqa_keras.layers.relevancy_scaling import cosines
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
-from tools.papers.study import Cell, Study, arguments_parser, panels
+from tools.papers.study import Cell, Study, arguments_parser, markdown_table, panels
 from zoo.papers import RECIPES
 
 BASELINE, READER = "coattention_baseline", "relevancy_coattention"
 PAPER_SPANS = ReadingSettings(RECIPES["coattention_paper"][1]["max_span"], length_penalty=0)
 LSTM = Cell("lstm", READER, {}, evaluations=3)
 EXAMPLES = 5  # of each kind of mistake
-QUOTED = 14  # the most words in an example
 NEAR = 0.5  # the cosine from which a word counts as a near-synonym
 
 
@@ -126,19 +125,25 @@ def list_mistakes(study: Study, answers: list[str]) -> None:
     for e, text in zip(study.dev, answers, strict=True):
         given, true = words(text), words(e.answers[0])
         if true and set(true) < set(given) and f1(text, e.answers) < 0.5:
-            overlong.append((e.id, e.answers[0], text))
+            overlong.append((e.question, e.answers[0], text))
         elif len(given) == 1 and given[0].isalpha() and true and not f1(text, e.answers):
-            single.append((e.id, e.answers[0], text))
+            single.append((e.question, e.answers[0], text))
 
     def vector(text: str) -> tf.Tensor:
         return tf.reduce_mean(reader.model.words(reader.tokenizer([text]).ids.to_tensor()), 1)
 
     near = [row for row in single if cosines(vector(row[1]), vector(row[2])) >= NEAR]
-    for title, rows in {"Overlong answers": overlong, "Near-synonyms": near}.items():
-        share = f"{title}: {len(rows) / len(answers):.1%} of questions"
-        rows = [row for row in rows if len(" ".join(row[1:]).split()) <= QUOTED]
-        chosen = rows[:: max(1, len(rows) // EXAMPLES)][:EXAMPLES]
-        study.table(share, ["Question", "True", "Predicted"], chosen)
+    kinds = {"Overlong": overlong, "Near-synonym": near}
+    shares = [(kind, 100 * len(rows) / len(answers)) for kind, rows in kinds.items()]
+    study.table("Mistakes", ["Kind", "Questions, %"], shares)
+    examples = [
+        (kind, *row)
+        for kind, rows in kinds.items()
+        for row in rows[:: max(1, len(rows) // EXAMPLES)][:EXAMPLES]
+    ]
+    # They quote the data, so they stay with the runs.
+    table = markdown_table(["Kind", "Question", "True", "Predicted"], examples)
+    (study.arguments.runs / "mistakes.md").write_text(table + "\n", encoding="utf-8")
 
 
 def main() -> None:

@@ -127,14 +127,7 @@ class Study:
         return official_scores(self.dev, self.answers(cell))
 
     def table(self, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        def shown(value: object) -> str:
-            if isinstance(value, float):
-                return f"{value:.1f}"
-            return " ".join(str(value).replace("|", r"\|").split())
-
-        lines = [f"| {' | '.join(map(shown, row))} |" for row in (header, *rows)]
-        lines.insert(1, "|---" * len(header) + "|")
-        self._add(title, "\n".join(lines))
+        self._add(title, markdown_table(header, rows))
 
     def figure(self, title: str, name: str, figure: Figure) -> None:
         figure.savefig(self.arguments.out / f"{name}.png", dpi=110)
@@ -149,6 +142,17 @@ class Study:
             f"{len(self.dev):,} questions of {a.dev.name}.\n"
         )
         (a.out / "results.md").write_text("\n".join([budget, *self._sections]), encoding="utf-8")
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def shown(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:.1f}"
+        return " ".join(str(value).replace("|", r"\|").split())
+
+    lines = [f"| {' | '.join(map(shown, row))} |" for row in (header, *rows)]
+    lines.insert(1, "|---" * len(header) + "|")
+    return "\n".join(lines)
 
 
 def panels(count: int = 1) -> tuple[Figure, Any]:
