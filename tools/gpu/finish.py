@@ -17,8 +17,8 @@ from incqa_keras.data.loading import load_examples
 from incqa_keras.reading import Reader
 from incqa_keras.training.claim import claim, fingerprint, identified
 from incqa_keras.training.thresholds import fit_settings, fit_span_limit, held_out_scores
-from incqa_keras.weights import assign, read_arrays, values_of, write_arrays
-from tools.gpu.job import RECORD, Job, read_jobs, unknown_weights
+from incqa_keras.weights import assign, read_arrays
+from tools.gpu.job import RECORD, Job, read_jobs, unknown_weights, write_run
 from zoo import factory
 
 
@@ -62,9 +62,7 @@ def finish(
             progress={"step": steps, "steps": steps, "seconds": round(seconds), "finished": True},
             scores={"held_out": scores[best]} if held_out else {},
         )
-        write_arrays(folder / run_folder.WEIGHTS, values_of(model.weights))
-        run_folder.write_vocabulary(folder, start.vocabulary)
-        run_folder.write_config(folder, config)
+        write_run(folder, dataclasses.replace(start, config=config), model)
 
 
 def main() -> None:

@@ -57,12 +57,12 @@ def unknown_weights(model: Any, start: Parts) -> list[Any]:
     return [w for w in model.weights if w.trainable or w.path not in start.weights]
 
 
-def write_start(folder: Path, start: Parts, model: Any) -> None:
-    """Write as much of a run folder as another run needs to start from `model`."""
+def write_run(folder: Path, parts: Parts, model: Any) -> None:
+    """Write a run folder with the weights of `model`, and the rest from `parts`."""
     folder.mkdir(parents=True, exist_ok=True)
     write_arrays(folder / run_folder.WEIGHTS, values_of(model.weights))
-    run_folder.write_vocabulary(folder, start.vocabulary)
-    run_folder.write_config(folder, start.config)
+    run_folder.write_vocabulary(folder, parts.vocabulary)
+    run_folder.write_config(folder, parts.config)
 
 
 def store(bundle: Path, array: np.ndarray) -> str:

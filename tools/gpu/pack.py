@@ -17,7 +17,7 @@ from incqa_keras.data.loading import Data, load_examples
 from incqa_keras.options import Recipe
 from incqa_keras.training.claim import fingerprint
 from incqa_keras.weights import Arrays
-from tools.gpu.job import THOUSANDTHS, Job, read_jobs, store, write_start
+from tools.gpu.job import THOUSANDTHS, Job, read_jobs, store, write_run
 from zoo import factory
 from zoo.cli.training import parse_settings
 
@@ -46,7 +46,7 @@ class Bundle:
             if isinstance(source, Path) and source in earlier and not source.exists():
                 job, source = earlier[source], Path(untrained)
                 start, _ = factory.prepare(job.model, job.pretrained, job.settings)
-                write_start(source, start, start.model())
+                write_run(source, start, start.model())
                 settings.setdefault("held_out", job.settings["held_out"])
             start, recipe = factory.prepare(name, source, settings)
         examples, model = load_examples(data), start.model()

@@ -19,7 +19,7 @@ import numpy as np
 
 from incqa_keras.weights import values_of, write_arrays
 from tools.gpu.batches import FixedBatches
-from tools.gpu.job import RECORD, Job, read_jobs, unknown_weights, write_start
+from tools.gpu.job import RECORD, Job, read_jobs, unknown_weights, write_run
 from zoo import factory
 
 ENVIRONMENT = {
@@ -98,7 +98,7 @@ def train(job: Job, bundle: Path, results: Path) -> None:
         raise ValueError(f"The loss of {job.out} is not a number. Lower learning_rate.")
     print(f"{job.out}: {steps} steps in {seconds:.0f} s, to a loss of {record[-100:].mean():.3f}.")
     if any(other.pretrained == job.out for other in read_jobs(bundle)):
-        write_start(Path(job.out), start, model)
+        write_run(Path(job.out), start, model)
     np.savez(results / RECORD, losses=record, seconds=seconds)
 
 
