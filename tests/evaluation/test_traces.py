@@ -23,6 +23,12 @@ def test_each_rule_stops_where_it_should(slices, expected):
     assert traces.outcome(ONE, slices) == expected
 
 
+@pytest.mark.parametrize(("cumulative", "expected"), [(False, 0.61), (True, 0.81)])
+def test_the_fitted_threshold_is_just_past_a_wrong_stop(cumulative, expected):
+    found = [traces.Trace([0.205, 0.6, 0.9, 0.1], [4, 8, 12, 16], [0.0, 0.5, 1.0, 1.0], 11)]
+    assert traces.lowest_threshold(found, cumulative, 0.98) == expected
+
+
 def test_a_trace_stops_where_the_reader_does(recurrent, monkeypatch):
     monkeypatch.setattr(recurrent, "xla", False)
     text = FILLER * 2 + FACT + FILLER * 3

@@ -6,10 +6,11 @@ The same command resumes. Cells start from one unsliced DocQA, where their weigh
 """
 
 import argparse
+from collections.abc import Sequence
 
 import numpy as np
 
-from incqa_keras import run_folder
+from incqa_keras.data.examples import Example
 from tools.papers import traces
 from tools.papers.study import Cell, Study, arguments_parser, panels
 from tools.papers.traces import Trace, outcome
@@ -18,6 +19,7 @@ from zoo.papers import RECIPES
 # With `question_relevancy` every slice would encode the question anew, even a slice of one token.
 INPUTS = {"question_relevancy": False}
 STEP_TRANSFER = "sliced_step_transfer"
+COMMON = Cell("common", "docqa", INPUTS, warm=False)
 WHOLE = {
     "DocQA": Cell("docqa", "docqa", INPUTS),
     "Unidirectional": Cell("unidirectional", "docqa_unidirectional", INPUTS, warm=False),
@@ -32,12 +34,13 @@ STOPS = {
     "Ours": {},
     "The paper's": {k: v for k, v in _RECIPE.items() if k.startswith("stop_") or k == "span_loss"},
 }
+F1_KEPT = 0.98  # on held-out articles, by a fitted threshold
+UNFITTED = 0.5  # the threshold that the paper's stop is trained with
 PAST_ANSWER = np.arange(-32, 129, 8)  # edges of bins, in tokens
 
 
 def sliced(model: str, size: int, suffix: str = "", **more: object) -> Cell:
-    settings, stops = {**INPUTS, "slice_size": size, **more}, model == STEP_TRANSFER
-    return Cell(f"{model}_{size}{suffix}", model, settings, evaluations=int(stops), stops=stops)
+    return Cell(f"{model}_{size}{suffix}", model, {**INPUTS, "slice_size": size, **more})
 
 
 def stopping(size: int, stop: str) -> Cell:
@@ -75,13 +78,19 @@ def compare_slice_sizes(study: Study, sizes: list[int]) -> None:
     )
 
 
-def traced(study: Study, size: int, stop: str) -> tuple[list[Trace], list[int]]:
-    """A cell's traces, and where it stops with the threshold fitted on held-out articles."""
-    cell = stopping(size, stop)
-    stored = study.remembered(cell, "traces", lambda reader: traces.trace(reader, study.dev))
-    found, config = [Trace(*row) for row in stored], run_folder.read_config(study.folder(cell))
-    cumulative = config.options["stop_rule"] == "cumulative"
-    return found, traces.learned(found, cumulative, config.reading.stop_threshold)
+def traced(
+    study: Study, size: int, stop: str, threshold: float | None = None
+) -> tuple[list[Trace], list[int]]:
+    """A cell's traces on dev and where it stops, by default as fitted on held-out articles."""
+
+    def on(name: str, examples: Sequence[Example]) -> list[Trace]:
+        rows = study.remembered(stopping(size, stop), name, lambda r: traces.trace(r, examples))
+        return [Trace(*row) for row in rows]
+
+    found, cumulative = on("traces", study.dev), STOPS[stop].get("stop_rule") == "cumulative"
+    if threshold is None:
+        threshold = traces.lowest_threshold(on("held_out", study.held_out), cumulative, F1_KEPT)
+    return found, traces.learned(found, cumulative, threshold)
 
 
 def stop_row(found: list[Trace], slices: list[int]) -> list[float]:
@@ -94,6 +103,8 @@ def compare_stops(study: Study, sizes: list[int]) -> None:
     rows: list[list[object]] = []
     for size in sizes:
         rows += [[size, stop, *stop_row(*traced(study, size, stop))] for stop in STOPS]
+        unfitted = traced(study, size, "The paper's", UNFITTED)
+        rows.append([size, f"The paper's, at {UNFITTED}", *stop_row(*unfitted)])
         found, ours = traced(study, size, "Ours")
         rows.append([size, "Oracle", *stop_row(found, traces.oracle(found))])
         budget = outcome(found, ours)[0].sum()
@@ -140,8 +151,9 @@ def main() -> None:
     parser = arguments_parser(__doc__, "incremental")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1, 8, 32, 128])
     parser.add_argument("--stop-sizes", type=int, nargs="+", default=[32, 64, 128])
+    parser.add_argument("--units", type=int, default=100, help="of each GRU direction")
     arguments = parser.parse_args()
-    study = Study(arguments, Cell("common", "docqa", INPUTS, warm=False))
+    study = Study(arguments, COMMON, units=arguments.units)
     stops = [stopping(size, stop) for size in arguments.stop_sizes for stop in STOPS]
     study.pack_if_asked([*table_cells(arguments).values(), *stops])
     compare_slice_sizes(study, arguments.sizes)

@@ -32,7 +32,6 @@ class Cell:
     Attributes:
         warm: It starts from the study's common checkpoint.
         evaluations: How often it is scored on held-out articles.
-        stops: It needs the thresholds that those articles give.
     """
 
     name: str
@@ -40,7 +39,6 @@ class Cell:
     settings: Mapping[str, Any]
     warm: bool = True
     evaluations: int = 0
-    stops: bool = False
 
 
 def arguments_parser(description: str | None, name: str) -> argparse.ArgumentParser:
@@ -61,9 +59,11 @@ def arguments_parser(description: str | None, name: str) -> argparse.ArgumentPar
 class Study:
     """Every cell gets the same number of epochs, whether or not it shares the first of them."""
 
-    def __init__(self, arguments: argparse.Namespace, common: Cell) -> None:
+    def __init__(self, arguments: argparse.Namespace, common: Cell, **shared: Any) -> None:
         self.arguments, self.common = arguments, common
+        self._shared = {"batch_size": arguments.batch_size, **shared}
         self.training, self.dev = load_examples(arguments.train), load_examples(arguments.dev)
+        self._seen, self.held_out = split_by_document(self.training, HELD_OUT)
         self._dev_name = fingerprint(self.dev)
         self._sections: list[str] = []
         self._finished: set[str] = set()
@@ -92,19 +92,19 @@ class Study:
         start = self.folder(self.common) if cell.warm else False
         if a.trained:
             jobs = {Path(job.out): job for job in read_jobs(a.bundle)}
-            finish(jobs[a.runs / cell.name], a.bundle, a.trained, data, cell.stops)
+            finish(jobs[a.runs / cell.name], a.bundle, a.trained, data, fit_thresholds=False)
         else:
             zoo.train(cell.model, data, a.runs / cell.name, start, **settings)
 
     def _plan(self, cell: Cell) -> tuple[Sequence[Example], dict[str, Any]]:
-        a, settings = self.arguments, {"batch_size": self.arguments.batch_size, **cell.settings}
+        a, settings = self.arguments, {**self._shared, **cell.settings}
         epochs = a.epochs if cell.warm else a.common_epochs + a.epochs * (cell != self.common)
         if "recipe" not in settings:  # a warm start would otherwise get fine-tuning's
             settings = {"learning_rate": 1e-3 if cell.warm else 2e-3, **settings}
         settings |= {"epochs": epochs, "evaluations": cell.evaluations or 1, "held_out": HELD_OUT}
         data = self.training
         if not cell.evaluations:
-            data, settings["held_out"] = split_by_document(data, HELD_OUT)[0], 0
+            data, settings["held_out"] = self._seen, 0
         return data, settings
 
     def remembered(self, cell: Cell, what: str, work: Callable[[Reader], Any]) -> Any:

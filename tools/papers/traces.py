@@ -12,6 +12,7 @@ from incqa_keras.layers import DPSpanDecoder
 from incqa_keras.reading import Reader
 
 ROWS = 128
+THRESHOLDS = np.arange(1, 301) / 100  # a sum of chances can pass 1
 
 
 class Trace(NamedTuple):
@@ -58,6 +59,13 @@ def learned(traces: Sequence[Trace], cumulative: bool, threshold: float) -> list
     sums = ((np.cumsum(t.chances) if cumulative else np.array(t.chances)) for t in traces)
     stops = (chances >= threshold for chances in sums)
     return [int(stop.argmax()) + 1 if stop.any() else len(stop) for stop in stops]
+
+
+def lowest_threshold(traces: Sequence[Trace], cumulative: bool, kept: float) -> float:
+    """The lowest at which `learned` keeps that share of the F1 of reading everything."""
+    enough = kept * outcome(traces, fixed(traces))[1].sum()
+    totals = ((t, outcome(traces, learned(traces, cumulative, t))[1].sum()) for t in THRESHOLDS)
+    return next((float(threshold) for threshold, total in totals if total >= enough), np.inf)
 
 
 def oracle(traces: Sequence[Trace]) -> list[int]:
