@@ -42,9 +42,7 @@ def to_example(record: Record, name: str, labelled: bool) -> Example:
             answers = (text, *filter(None, (_reference(other, context) for other in rest)))
             return Example(name, question, context, answers, start, record.document, fault, repair)
     if record.labels:
-        fault = fault or (
-            "its answer is not in its passage" if any(texts) else "its answer is empty"
-        )
+        fault = fault or _why_not_found([text for text in texts if text], context)
     has_labels = bool(texts or not record.labels)
     return Example(
         name, question, context, tuple(texts), -1, record.document, fault, "", has_labels
@@ -61,6 +59,13 @@ def _text_fault(question: str | None, context: str | None) -> str:
     if lone_surrogate(question) is not None or lone_surrogate(context) is not None:
         return "a lone surrogate is not valid Unicode"
     return ""
+
+
+def _why_not_found(texts: list[str], context: str) -> str:
+    if not texts:
+        return "its answer is empty"
+    partial = any(text in context for text in texts)
+    return "its answer is not in its passage" + " as whole words" * partial
 
 
 def _reference(label: Label, context: str) -> str:

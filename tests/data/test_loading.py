@@ -181,6 +181,7 @@ def test_duplicate_ids_stay_apart(read):
 def test_each_unusable_record_is_named_with_its_cause(read, tmp_path, caplog):
     rows = {
         "not in its passage": {**ROW, "answer": "the attic"},
+        "as whole words": {**ROW, "answer": ANSWER[:-1]},
         "no question": {**ROW, "question": " \u200b", "answer": ANSWER},
         "no context": {"question": ASKED, "answer": ANSWER},
         "lone surrogate": {**ROW, "question": "Where \ud83c?", "answer": ANSWER},
@@ -195,7 +196,7 @@ def test_each_unusable_record_is_named_with_its_cause(read, tmp_path, caplog):
     for number, (cause, found) in enumerate(zip(rows, summary.rejected.values(), strict=True), 1):
         assert (cause in found, found.startswith(f"line {2 * number + 1}:")) == (True, True)
     assert len(load_examples(tmp_path / "data.json")) == 1
-    assert "1 kept, 0 repaired, 9 rejected" in caplog.text
+    assert "1 kept, 0 repaired, 10 rejected" in caplog.text
     assert (
         "4 cells under 3 columns"
         in read("question,context,answer\nWho?,So, me,me", "a.csv")[0].fault
