@@ -25,7 +25,7 @@ from incqa_keras.training.optimizer import make_optimizer
 from incqa_keras.training.step import make_train_step
 from incqa_keras.training.workers import default_strategy
 from incqa_keras.weights import assign, values_of
-from tools.papers.traces import Trace, learned, outcome, trace
+from tools.papers.traces import Trace, learned, lowest_threshold, outcome, trace
 
 MODEL = "sliced_step_transfer"
 SPANS = ReadingSettings(length_penalty=0)
@@ -87,8 +87,7 @@ def main() -> None:
         short, long = (trace(reader, e) for e in (held_out, with_text_before(held_out)))
         tokens, full = stop_at(short, False, np.inf)
         for cumulative in (False, True):
-            grid = np.append(np.arange(0.3, 3, 0.01), np.inf)
-            threshold = next(t for t in grid if stop_at(short, cumulative, t)[1] >= KEPT * full)
+            threshold = lowest_threshold(short, cumulative, KEPT, np.arange(0.3, 3, 0.01))
             saved = 1 - stop_at(short, cumulative, threshold)[0] / tokens
             kept = stop_at(long, cumulative, threshold)[1] / stop_at(long, False, np.inf)[1]
             rule = "cumulative" if cumulative else "per slice"

@@ -5,6 +5,7 @@ from keras import ops
 from incqa_keras.layers.slicing import MASKED, Tensor, split_slices
 
 MIN_DISTANCE = 16  # the paper leaves its floor on the distance open
+GATE = 0.5  # the confidence at which a gated span loss stops reading
 
 
 def span_loss(
@@ -81,7 +82,7 @@ def stop_loss(
     return ops.sum(ops.where(lengths > 0, losses, 0.0), axis=1)
 
 
-def tokens_before_stop(confidence: Tensor, slice_size: int, threshold: float = 0.5) -> Tensor:
+def tokens_before_stop(confidence: Tensor, slice_size: int, threshold: float = GATE) -> Tensor:
     """How far each row reads: to the end of the first slice that reaches `threshold`."""
     stops = ops.cumsum(ops.cast(confidence >= threshold, "int32"), axis=1)
     return (ops.sum(ops.cast(ops.equal(stops, 0), "int32"), axis=1) + 1) * slice_size

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from incqa_keras.data.examples import Example
+from incqa_keras.models.losses import GATE
 from tools.papers import traces
 from tools.papers.study import Cell, Study, arguments_parser, panels
 from tools.papers.traces import Trace, outcome
@@ -35,7 +36,6 @@ STOPS = {
     "The paper's": {k: v for k, v in _RECIPE.items() if k.startswith("stop_") or k == "span_loss"},
 }
 F1_KEPT = 0.98  # on held-out articles, by a fitted threshold
-UNFITTED = 0.5  # the threshold that the paper's stop is trained with
 PAST_ANSWER = np.arange(-32, 129, 8)  # edges of bins, in tokens
 
 
@@ -103,8 +103,8 @@ def compare_stops(study: Study, sizes: list[int]) -> None:
     rows: list[list[object]] = []
     for size in sizes:
         rows += [[size, stop, *stop_row(*traced(study, size, stop))] for stop in STOPS]
-        unfitted = traced(study, size, "The paper's", UNFITTED)
-        rows.append([size, f"The paper's, at {UNFITTED}", *stop_row(*unfitted)])
+        unfitted = traced(study, size, "The paper's", GATE)
+        rows.append([size, f"The paper's, at {GATE}", *stop_row(*unfitted)])
         found, ours = traced(study, size, "Ours")
         rows.append([size, "Oracle", *stop_row(found, traces.oracle(found))])
         budget = outcome(found, ours)[0].sum()

@@ -61,10 +61,12 @@ def learned(traces: Sequence[Trace], cumulative: bool, threshold: float) -> list
     return [int(stop.argmax()) + 1 if stop.any() else len(stop) for stop in stops]
 
 
-def lowest_threshold(traces: Sequence[Trace], cumulative: bool, kept: float) -> float:
-    """The lowest at which `learned` keeps that share of the F1 of reading everything."""
+def lowest_threshold(
+    traces: Sequence[Trace], cumulative: bool, kept: float, grid: np.ndarray = THRESHOLDS
+) -> float:
+    """The lowest on `grid` at which `learned` keeps that share of the F1 of reading everything."""
     enough = kept * outcome(traces, fixed(traces))[1].sum()
-    totals = ((t, outcome(traces, learned(traces, cumulative, t))[1].sum()) for t in THRESHOLDS)
+    totals = ((t, outcome(traces, learned(traces, cumulative, t))[1].sum()) for t in grid)
     return next((float(threshold) for threshold, total in totals if total >= enough), np.inf)
 
 
