@@ -164,6 +164,7 @@ class Recipe(_Checked):
     negatives: float = _number(0.1, 0, 1)
     hard_negatives: float = _number(0.0, 0, 1)
     unpunctuated: float = _number(0.0, 0, 1)
+    excerpts: float = _number(0.0, 0, 1)
     longest_passage: int | None = _number(None, 1, whole=True)
     longest_question: int | None = _number(None, 1, whole=True)
     max_span: int | None = _number(None, 1, 1024, whole=True)

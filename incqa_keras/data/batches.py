@@ -19,6 +19,7 @@ from incqa_keras.options import Recipe
 from incqa_keras.text import Tokenizer
 
 BUCKET_WIDTH = 8  # tokens
+CHOOSING_ROWS = ("negatives", "hard_negatives", "unpunctuated", "excerpts", "teacher")
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class Batches:
         examples: What to train on.
         tokenizer: The model's tokenizer.
         batch_size: Rows per batch, over all replicas. An epoch's last batch may be smaller.
-        negatives, hard_negatives, unpunctuated, teacher: As in docs/training.md.
+        negatives, hard_negatives, unpunctuated, excerpts, teacher: As in docs/training.md.
         seed: Fixes the order and every draw.
         model: What will be trained. If its slices are independent, each row is one slice
             rather than a whole passage. Its word vectors find the hard negatives.
@@ -53,6 +54,7 @@ class Batches:
         model: SpanModel | None = None,
         hard_negatives: float = 0.0,
         unpunctuated: float = 0.0,
+        excerpts: float = 0.0,
         teacher: str | Path | None = None,
     ) -> None:
         if not examples:
@@ -61,7 +63,7 @@ class Batches:
             raise ValueError("hard_negatives needs the model, whose word vectors find them.")
         self.batch_size = batch_size
         self.seed = seed
-        self._shares = negatives, hard_negatives
+        self._shares = negatives, hard_negatives, excerpts
         self._sliced = bool(model and model.independent_slices)
         stripped = np.random.default_rng(seed).random(len(examples)) < unpunctuated
         pairs = zip(examples, stripped, strict=True)
@@ -80,7 +82,7 @@ class Batches:
     ) -> "Batches":
         if recipe.longest_passage or recipe.longest_question:
             examples = _short_enough(examples, tokenizer, recipe)
-        names = ("batch_size", "negatives", "hard_negatives", "unpunctuated", "seed", "teacher")
+        names = ("batch_size", "seed", *CHOOSING_ROWS)
         return cls(examples, tokenizer, model=model, **{n: getattr(recipe, n) for n in names})
 
     def dataset(self, epochs: float = 1, skip: int = 0) -> tf.data.Dataset:

@@ -20,6 +20,8 @@ FROM_OWN_PASSAGE = 0.9  # of the plain negatives, where passages are cut into sl
 DIVIDED = 0.5  # of the passages that fit into one slice, cut before their last sentence
 HARDEST = 3  # a hard negative is one of this many most relevant pieces
 NEIGHBOURS = 128  # passages of one document among which negatives are sought
+EXCERPT = 80  # tokens
+MARGIN = 20  # of an excerpt, on each side of its answer
 _SCORES_AT_ONCE = 250_000  # questions times tokens
 
 _cut = tf.function(
@@ -96,7 +98,9 @@ class Rows:
             first + self._starts[first:limit].searchsorted(last, "right") - 1,
         )
 
-    def draw(self, random: np.random.Generator, negatives: float, hard: float) -> np.ndarray:
+    def draw(
+        self, random: np.random.Generator, negatives: float, hard: float, excerpts: float = 0.0
+    ) -> np.ndarray:
         """Rows of question, first and end position in `ids`, and answer start and end."""
         pieces = self._cut(random)
         firsts = pieces.row.searchsorted(np.arange(len(self._texts) + 1))
@@ -130,7 +134,11 @@ class Rows:
                 unanswerable = np.array([q for q in asked if self._spans[q, 0] < 0], int)
                 for question, ranked in self._rank(unanswerable, pieces, own[passage]):
                     add_negative(question, ranked)
-        return np.array(rows, np.int32).reshape(-1, 5)
+        drawn = np.array(rows, np.int32).reshape(-1, 5)
+        if excerpts:
+            cut = random.random(len(drawn)) < excerpts
+            drawn[cut] = _excerpts(drawn[cut], random)
+        return drawn
 
     def _cut(self, random: np.random.Generator) -> slicer.Slices:
         count, size = len(self._texts), self._slice_size
@@ -198,6 +206,17 @@ class Rows:
         if start > last or example.context[example.start : end] != example.answers[0]:
             raise ValueError(f"Question {example.id}: its answer is not in its passage.")
         return start, last
+
+
+def _excerpts(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The rows cut short at random places, each with its answer and the words around it."""
+    question, begin, end, start, last = rows.T
+    size = np.minimum(np.maximum(EXCERPT, last - start + 1 + 2 * MARGIN), end - begin)
+    spare = end - begin - size
+    most = np.where(start < 0, spare, np.clip(start - MARGIN, 0, spare))
+    skipped = random.integers(np.clip(last + 1 + MARGIN - size, 0, most), most, endpoint=True)
+    span = np.where(start < 0, -1, [start - skipped, last - skipped])
+    return np.stack([question, begin + skipped, begin + skipped + size, *span], axis=1)
 
 
 def _bare(text: str) -> str:

@@ -6,6 +6,7 @@ import pytest
 from incqa_keras.data.articles import as_articles, unpunctuated
 from incqa_keras.data.batches import Batches
 from incqa_keras.data.examples import Example, split_by_document
+from incqa_keras.data.rows import EXCERPT, MARGIN
 from incqa_keras.data.teacher import SHARE, TEMPERATURE, write_teacher
 from incqa_keras.data.toy import toy_examples
 from tests.helpers import FACT, FILLER, QUESTION, small_model
@@ -51,6 +52,25 @@ def test_negatives_never_hold_the_answer(tokenizer):
     assert all(a for _, a in rows(tokenizer, Batches(alike, tokenizer, negatives=1).dataset()))
     answers = [a for _, a in rows(tokenizer, Batches(EXAMPLES, tokenizer, negatives=0.5).dataset())]
     assert 10 < answers.count("") <= 25
+
+
+def test_an_excerpt_keeps_its_answer_and_the_words_around_it(tokenizer):
+    pads = [FILLER * (n % 9) for n in range(len(EXAMPLES))]
+    long = [
+        dataclasses.replace(e, context=f"{pad}{e.context} {FILLER * 4}", start=len(pad) + e.start)
+        for e, pad in zip(EXAMPLES, pads, strict=True)
+    ]
+    whole = {text for text, _ in rows(tokenizer, Batches(long, tokenizer).dataset())}
+    dataset = Batches(long, tokenizer, negatives=1, excerpts=1).dataset()
+    found = list(rows(tokenizer, dataset))
+    assert sorted(a for _, a in found if a) == sorted(e.answers[0] for e in long)
+    assert {len(text.split()) for text, _ in found} == {EXCERPT}
+    assert all(any(text in passage for passage in whole) for text, _ in found)
+    ends = np.concatenate([labels["end"] for _, labels, _ in dataset])
+    assert ends.max() < EXCERPT - MARGIN
+    assert len(set(ends)) > 15
+    short = [rows(tokenizer, Batches(EXAMPLES, tokenizer, excerpts=s).dataset()) for s in (0, 1)]
+    assert sorted(short[0]) == sorted(short[1])
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from incqa_keras.data.batches import Batches
+from incqa_keras.data.batches import CHOOSING_ROWS, Batches
 from incqa_keras.data.examples import split_by_document
 from incqa_keras.data.loading import Data, load_examples
 from incqa_keras.options import Recipe
@@ -22,10 +22,7 @@ from zoo import factory
 from zoo.cli.training import parse_settings
 
 DRAWS = 6  # epochs whose slices and negatives are drawn; later ones take these in turn
-_CHOOSING_ROWS = (
-    *("negatives", "hard_negatives", "unpunctuated", "seed", "teacher"),
-    *("longest_passage", "longest_question"),
-)
+_CHOOSING_ROWS = (*CHOOSING_ROWS, "seed", "longest_passage", "longest_question")
 
 
 class Bundle:
@@ -76,7 +73,7 @@ def as_arrays(batches: Batches, recipe: Recipe, draws: int) -> Arrays:
         arrays |= {f"question_{kind}": asked.values.numpy(), f"context_{kind}": text.numpy()}
     for epoch in range(draws):
         random = np.random.default_rng([recipe.seed, epoch])
-        drawn = rows.draw(random, recipe.negatives, recipe.hard_negatives)
+        drawn = rows.draw(random, recipe.negatives, recipe.hard_negatives, recipe.excerpts)
         arrays[f"rows_{epoch}"] = drawn.T.copy()
     if batches.taught:
         positions, shares = (part.numpy() for part in batches.taught)
