@@ -26,6 +26,7 @@ from incqa_keras.training.step import make_train_step
 from incqa_keras.training.workers import default_strategy
 from incqa_keras.weights import assign, values_of
 from tools.papers.traces import Trace, learned, lowest_threshold, outcome, trace
+from tools.tables import markdown_row, markdown_table
 
 MODEL = "sliced_step_transfer"
 SPANS = ReadingSettings(length_penalty=0)
@@ -80,8 +81,8 @@ def main() -> None:
     training, held_out = split_by_document(load_examples(arguments.train), recipe.held_out)
     batches = Batches(training, tokenizer, recipe.batch_size, recipe.negatives, seed=1)
 
-    print("| Training | Rule | F1, all read | Tokens saved | F1 kept after other text |")
-    print("|---|---|---|---|---|")
+    header = ["Training", "Rule", "F1, all read", "Tokens saved", "F1 kept after other text"]
+    print(markdown_table(header))
     for name, options in VARIANTS.items():
         reader = Reader(train(options, batches, arguments.steps), tokenizer, SPANS)
         short, long = (trace(reader, e) for e in (held_out, with_text_before(held_out)))
@@ -91,7 +92,7 @@ def main() -> None:
             saved = 1 - stop_at(short, cumulative, threshold)[0] / tokens
             kept = stop_at(long, cumulative, threshold)[1] / stop_at(long, False, np.inf)[1]
             rule = "cumulative" if cumulative else "per slice"
-            print(f"| {name} | {rule} | {100 * full:.1f} | {saved:.1%} | {kept:.1%} |", flush=True)
+            print(markdown_row(name, rule, 100 * full, f"{saved:.1%}", f"{kept:.1%}"), flush=True)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.metric import f1
 from incqa_keras.evaluation.scoring import answer_examples, evaluate
 from incqa_keras.reading import Reader
+from tools.tables import markdown_row, markdown_table
 
 WORDS_BEFORE, WORDS_UNRELATED = 5_000, 100_000
 
@@ -52,11 +53,8 @@ def as_markdown(e: Example) -> Example:
 def print_row(reader: Reader, name: str, examples: Sequence[Example], **options: Any) -> None:
     s = evaluate(reader, examples, **options)
     error = f"{s['calibration_error']:.3f}" if "calibration_error" in s else ""
-    print(
-        f"| {name} | {len(examples):,} | {s['exact_match']:.1f} | {s['f1']:.1f} "
-        f"| {s['tokens_read']:.0f}% | {s['abstained']:.1f}% | {error} |",
-        flush=True,
-    )
+    cells = s["exact_match"], s["f1"], f"{s['tokens_read']:.0f}%", f"{s['abstained']:.1f}%", error
+    print(markdown_row(name, f"{len(examples):,}", *cells), flush=True)
 
 
 def print_stops(reader: Reader, dev: Sequence[Example], count: int) -> None:
@@ -99,10 +97,8 @@ def main() -> None:
     reader, dev = zoo.load(arguments.model), load_examples(arguments.dev)
     own = reader.settings.min_score
 
-    print(
-        "| Data and reading | Questions | Exact match | F1 | Read | Abstained | Calibration error |"
-    )
-    print("|---" * 7 + "|")
+    columns = ["Questions", "Exact match", "F1", "Read", "Abstained", "Calibration error"]
+    print(markdown_table(["Data and reading", *columns]))
     for path in arguments.other:
         print_row(reader, path.name, sample(load_examples(path), arguments.paragraphs))
     if articles := sample(as_articles(dev), arguments.articles):

@@ -14,6 +14,7 @@ from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.metric import official_scores
 from incqa_keras.reading import Reader
 from tools.benchmarks.peer import DISTILBERT
+from tools.tables import markdown_table
 from zoo import registry
 
 CORES = os.cpu_count() or 1
@@ -88,10 +89,10 @@ def race(task: str, contestants: dict[str, Contestant], examples: list[Example])
 
 
 def table(results: Iterable[Result]) -> str:
-    lines = ["| Text | Questions | Reader | F1 | ms a question | Speed |", "|---" * 6 + "|"]
-    lines += [
-        f"| {r.task} | {r.questions:,} | {r.reader} | {r.f1:.1f} | {r.milliseconds:.1f} "
-        f"| {r.speed:.1f}x |"
-        for r in results
-    ]
-    return "\n".join(lines)
+    return markdown_table(
+        ["Text", "Questions", "Reader", "F1", "ms a question", "Speed"],
+        [
+            (r.task, f"{r.questions:,}", r.reader, r.f1, r.milliseconds, f"{r.speed:.1f}x")
+            for r in results
+        ],
+    )

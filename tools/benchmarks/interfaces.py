@@ -23,6 +23,7 @@ from incqa_keras.data.examples import Example, sample
 from incqa_keras.data.loading import load_examples
 from incqa_keras.reading import Reader
 from tools.benchmarks.streams import PAGE, streamed
+from tools.tables import markdown_row, markdown_table
 from zoo import registry
 
 BOOK = 500_000  # words
@@ -116,7 +117,7 @@ def milliseconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def print_row(name: str, times: Sequence[float]) -> None:
-    print(f"| {name} |", *(f"{spent:,.0f} |" for spent in times), flush=True)
+    print(markdown_row(name, *(f"{spent:,.0f}" for spent in times)), flush=True)
 
 
 def main() -> None:
@@ -130,7 +131,7 @@ def main() -> None:
     for model in arguments.models or registry.shipped():
         reader = zoo.load(model)
         sizes = dict(itertools.islice(all_sizes.items(), None if reader.model.fixed_state else 2))
-        print(f"\n| `{model}`, ms a question | {' | '.join(sizes)} |\n{'|---' * (1 + len(sizes))}|")
+        print("\n" + markdown_table([f"`{model}`, ms a question", *sizes]))
         with tempfile.TemporaryDirectory() as folder:
             for name, way in in_process(reader, Path(folder, "export")).items():
                 way(sizes.get("Article", sizes["Paragraph"]))  # warms up

@@ -15,6 +15,7 @@ from pathlib import Path
 import zoo
 from incqa_keras.data.loading import load_examples
 from incqa_keras.files import read_json_text
+from tools.tables import markdown_row, markdown_table
 
 
 def measure(path: Path) -> str:
@@ -27,7 +28,7 @@ def measure(path: Path) -> str:
     Batches(examples, tokenizer)
     seconds = time.perf_counter() - began
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    return f"| {len(examples):,} | {seconds:.1f} | {grown:,.0f} |"
+    return markdown_row(f"{len(examples):,}", seconds, f"{grown:,.0f}")
 
 
 def write_copies(source: Path, copies: int, path: Path) -> None:
@@ -49,7 +50,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="SQuAD v1.1 train")
     parser.add_argument("--copies", type=int, default=10)
     arguments = parser.parse_args()
-    print("| Questions | Seconds | MB |\n|---|---|---|")
+    print(markdown_table(["Questions", "Seconds", "MB"]))
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, fresh:
         larger = Path(folder, "larger.json")

@@ -20,6 +20,7 @@ from incqa_keras.serving import Client
 from tools.benchmarks.contest import CALLERS, CORES, concurrently, parse, race, table, takes
 from tools.benchmarks.peer import DISTILBERT, Peer
 from tools.serving import launch
+from tools.tables import markdown_table
 
 STREAMS, PIECE = 4, 100  # articles, and characters sent at a time
 
@@ -28,7 +29,7 @@ def forced(client: Client) -> Callable[[str, str], str]:
     return lambda question, context: client.answer(question, context, min_score=0).text
 
 
-def time_streams(client: Client, articles: Sequence[Example]) -> str:
+def time_streams(client: Client, articles: Sequence[Example]) -> tuple[object, ...]:
     """Streams that never stop, so that each runs its whole length."""
     never = {"min_score": -1, "stop_threshold": 1e9, "read_all": False}
 
@@ -48,7 +49,7 @@ def time_streams(client: Client, articles: Sequence[Example]) -> str:
     early, late = (
         max(np.array_split(s, 4)[quarter][:, 1].max() for s in streams) for quarter in (0, 3)
     )
-    return f"{p50:.1f} | {p95:.1f} | {early:,.0f} | {late:,.0f}"
+    return p50, p95, f"{early:,.0f}", f"{late:,.0f}"
 
 
 def main() -> None:
@@ -68,11 +69,10 @@ def main() -> None:
         contestants |= {name: concurrently(forced(client)) for name, client in clients.items()}
         print(f"On {CORES} cores, served by {launch.REAL_SERVER or 'the stand-in'}:\n")
         print(table(r for task, asked in tasks.items() for r in race(task, contestants, asked)))
-        print("\n| Reader | p50 ms | p95 ms | Largest state, first quarter | Last quarter |")
-        print("|---" * 5 + "|")
+        header = ["Reader", "p50 ms", "p95 ms", "Largest state, first quarter", "Last quarter"]
         texts = tasks.get("Articles", tasks["Paragraphs"])[:STREAMS]
-        for name, client in clients.items():
-            print(f"| {name} | {time_streams(client, texts)} |")
+        rows = [(name, *time_streams(client, texts)) for name, client in clients.items()]
+        print("\n" + markdown_table(header, rows))
 
 
 if __name__ == "__main__":

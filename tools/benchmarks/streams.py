@@ -21,6 +21,7 @@ from incqa_keras.evaluation.readings import NEVER_STOP
 from incqa_keras.questions import Options, Pair
 from incqa_keras.reading import Reader
 from tools.report_card import unrelated
+from tools.tables import markdown_row, markdown_table
 from zoo import registry
 
 PAGE, SHORT = 500, 10_000  # words
@@ -81,15 +82,16 @@ def main() -> None:
     for model in arguments.models or registry.shipped():
         reader = zoo.load(model)
         if not reader.model.fixed_state:
-            print(f"\n{model} takes no long streams.")
+            print(f"{model} takes no long streams.")
             continue
         microseconds(reader, [(question, other[:5000])], 1)  # warms up
-        print(f"\n| `{model}`, µs a word | By the page | By the word | Ratio |\n{'|---' * 4}|")
+        print(markdown_table([f"`{model}`, µs a word", "By the page", "By the word", "Ratio"]))
         for name, pairs in texts.items():
             page, word = (microseconds(reader, pairs, words) for words in (PAGE, 1))
-            print(f"| {name} | {page:.0f} | {word:.0f} | {word / page:.2f} |")
+            print(markdown_row(name, round(page), round(word), f"{word / page:.2f}"))
         for times in (1, 10):
             print_cost(reader, question, other, times)
+        print()
 
 
 if __name__ == "__main__":

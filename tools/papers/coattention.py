@@ -16,7 +16,8 @@ from incqa_keras.evaluation.metric import f1, official_scores, words
 from incqa_keras.layers.relevancy_scaling import cosines
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
-from tools.papers.study import Cell, Study, arguments_parser, markdown_table, panels
+from tools.papers.study import Cell, Study, arguments_parser, panels
+from tools.tables import markdown_table
 from zoo.papers import RECIPES
 
 BASELINE, READER = "coattention_baseline", "relevancy_coattention"

@@ -21,6 +21,7 @@ from incqa_keras.training.claim import fingerprint
 from tools.gpu.finish import finish
 from tools.gpu.job import read_jobs
 from tools.gpu.pack import Bundle
+from tools.tables import markdown_table
 
 HELD_OUT = 0.03  # of the training file; no cell trains on it
 
@@ -142,17 +143,6 @@ class Study:
             f"{len(self.dev):,} questions of {a.dev.name}.\n"
         )
         (a.out / "results.md").write_text("\n".join([budget, *self._sections]), encoding="utf-8")
-
-
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def shown(value: object) -> str:
-        if isinstance(value, float):
-            return f"{value:.1f}"
-        return " ".join(str(value).replace("|", r"\|").split())
-
-    lines = [f"| {' | '.join(map(shown, row))} |" for row in (header, *rows)]
-    lines.insert(1, "|---" * len(header) + "|")
-    return "\n".join(lines)
 
 
 def panels(count: int = 1) -> tuple[Figure, Any]:
