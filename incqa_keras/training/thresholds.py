@@ -114,7 +114,7 @@ def _fit(
     longer = [
         a for a, e in pairs if reader.model.fixed_state and a.answers and a.context != e.context
     ]
-    longer = sample(longer, ARTICLES)
+    longer = sample(longer, ARTICLES if ranks else STREAMS)  # reading in order takes far longer
     passages, articles = Readings(reader, examples), Readings(reader, longer)
 
     threshold, on_streams = own.stop_threshold, own.stream_stop_threshold
