@@ -36,7 +36,7 @@ def main() -> None:
     preset = registry.PRESETS / config.model
     preset.mkdir(parents=True, exist_ok=True)
     runs = [read_arrays(r / run_folder.WEIGHTS) for r in (arguments.run, *arguments.average_with)]
-    weights = {name: np.mean([run[name] for run in runs], axis=0) for name in runs[0]}
+    weights = {name: np.asarray(np.mean([run[name] for run in runs], 0)) for name in runs[0]}
     write_arrays(preset / run_folder.WEIGHTS, weights, eight_bit=True)
     vocabulary = run_folder.read_vocabulary(arguments.run / run_folder.VOCABULARY)
     run_folder.write_vocabulary(preset, vocabulary)
