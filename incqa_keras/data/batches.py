@@ -88,7 +88,7 @@ class Batches:
     def dataset(self, epochs: float = 1, skip: int = 0) -> tf.data.Dataset:
         """The batches of `epochs` passes, less the first `skip`. Its `len` is known."""
         for epoch in range(len(self._epochs), math.ceil(epochs)):
-            self._epochs.append(list(self._plan_epoch(np.random.default_rng([self.seed, epoch]))))
+            self._epochs.append(list(self._plan_epoch(epoch)))
         plan = []
         for epoch, batches in enumerate(self._epochs[: math.ceil(epochs)]):
             plan += batches[: math.ceil(min(epochs - epoch, 1) * len(batches))]
@@ -105,8 +105,14 @@ class Batches:
         )
         return steps.map(lambda step: self._load(rows[step])).prefetch(4).with_options(options)
 
-    def _plan_epoch(self, random: np.random.Generator) -> Iterator[np.ndarray]:
-        rows = random.permutation(self.rows.draw(random, *self._shares))
+    def draw(self, epoch: int) -> tuple[np.ndarray, np.random.Generator]:
+        """That epoch's rows, as `Rows.draw` gives them, and the generator that drew them."""
+        random = np.random.default_rng([self.seed, epoch])
+        return self.rows.draw(random, *self._shares), random
+
+    def _plan_epoch(self, epoch: int) -> Iterator[np.ndarray]:
+        rows, random = self.draw(epoch)
+        rows = random.permutation(rows)
         keys = [(rows[:, 2] - rows[:, 1] - 1) // BUCKET_WIDTH]
         if self._sliced:  # a transformer pays as much for a question's padding
             keys.insert(0, self.rows.question_ids.row_lengths().numpy()[rows[:, 0]] // 2)

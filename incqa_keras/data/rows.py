@@ -99,7 +99,7 @@ class Rows:
         )
 
     def draw(
-        self, random: np.random.Generator, negatives: float, hard: float, excerpts: float = 0.0
+        self, random: np.random.Generator, negatives: float, hard: float, excerpts: float
     ) -> np.ndarray:
         """Rows of question, first and end position in `ids`, and answer start and end."""
         pieces = self._cut(random)

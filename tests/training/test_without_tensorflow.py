@@ -39,7 +39,7 @@ def test_fixed_batches_hold_the_rows_of_the_data_pipeline(tokenizer, tmp_path):
     write_teacher(tmp_path / "teacher", examples, places, np.zeros(places.shape))
     recipe = Recipe(epochs=1, batch_size=1, negatives=0.5, teacher=str(tmp_path / "teacher"))
     batches = Batches.for_recipe(examples, tokenizer, model, recipe)
-    fixed = FixedBatches(as_arrays(batches, recipe, 1), recipe, model.slice_size)
+    fixed = FixedBatches(as_arrays(batches, 1), recipe, model.slice_size)
 
     def unpadded(inputs, labels, *_):
         parts = sorted({**inputs, **labels}.items())

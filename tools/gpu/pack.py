@@ -14,7 +14,6 @@ import numpy as np
 from incqa_keras.data.batches import CHOOSING_ROWS, Batches
 from incqa_keras.data.examples import split_by_document
 from incqa_keras.data.loading import Data, load_examples
-from incqa_keras.options import Recipe
 from incqa_keras.training.claim import fingerprint
 from incqa_keras.weights import Arrays
 from tools.gpu.job import THOUSANDTHS, Job, read_jobs, store, write_run
@@ -57,14 +56,14 @@ class Bundle:
         key = fingerprint(training), tuple(start.vocabulary), model.spelled, pieces, draws, chosen
         if key not in self._packed:
             batches = Batches.for_recipe(training, start.tokenizer(), model, recipe)
-            arrays = as_arrays(batches, recipe, draws)
+            arrays = as_arrays(batches, draws)
             self._packed[key] = {name: store(self.folder, part) for name, part in arrays.items()}
         origin = pretrained if isinstance(pretrained, bool) else str(pretrained)
         job = Job(name, str(out), origin, settings, fingerprint(examples), self._packed[key])
         job.write(self.folder)
 
 
-def as_arrays(batches: Batches, recipe: Recipe, draws: int) -> Arrays:
+def as_arrays(batches: Batches, draws: int) -> Arrays:
     """What `tools.gpu.batches` reads."""
     rows = batches.rows
     arrays = {"question_lengths": rows.question_ids.row_lengths().numpy()}
@@ -72,8 +71,7 @@ def as_arrays(batches: Batches, recipe: Recipe, draws: int) -> Arrays:
     for kind, (asked, text) in rows.inputs.items():
         arrays |= {f"question_{kind}": asked.values.numpy(), f"context_{kind}": text.numpy()}
     for epoch in range(draws):
-        random = np.random.default_rng([recipe.seed, epoch])
-        drawn = rows.draw(random, recipe.negatives, recipe.hard_negatives, recipe.excerpts)
+        drawn, _ = batches.draw(epoch)
         arrays[f"rows_{epoch}"] = drawn.T.copy()
     if batches.taught:
         positions, shares = (part.numpy() for part in batches.taught)
