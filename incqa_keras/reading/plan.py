@@ -13,9 +13,10 @@ from incqa_keras.text.relevancy import Relevancy
 NEVER_SKIPPED = 4  # slices: a text of no more, or the first of a stream
 RELEVANT = 0.17  # in order, a slice with this relevancy is read,
 NEAR_RECORD = 0.8  # and so is one with this share of the highest so far
+BELIEVED = 0.5  # in order, a slice's odds are lowered by how far its relevancy is below this
 
 NEIGHBOURS_SHARE = 0.4  # what a match counts for in the slices before and after its own
-PRIOR_SLOPE = 8.0  # turns relevancies into the logits of a softmax
+PRIOR_SLOPE = 8.0  # turns relevancies into log-odds
 FEWEST_SLICES, MOST_SLICES = 2, 16  # of a longer whole text
 LEAST_PRIOR = 0.018  # for a slice to be read while nothing is found
 CONTENTMENT = 3  # that least prior is divided by this power of the chance that nothing is
@@ -80,7 +81,8 @@ def make_plan(
     records = tf.concat([seen["record"][:, None], _SHARPNESS * scores], axis=1)
     records = tf.math.cumulative_logsumexp(records, axis=1)
     enough = tf.minimum(RELEVANT, NEAR_RECORD * records[:, :-1] / _SHARPNESS)
-    wanted = real & (whole | read_all[:, None] | (number <= NEVER_SKIPPED) | (scores >= enough))
+    exempt = whole | read_all[:, None] | (number <= NEVER_SKIPPED)
+    wanted = real & (exempt | (scores >= enough))
     priority, order = tf.math.top_k(tf.where(wanted, tf.where(whole, scores, 0.0), MASKED), slices)
 
     turn = tf.range(slices)
@@ -88,9 +90,9 @@ def make_plan(
     most_mass = (log_prior - math.log(LEAST_PRIOR)) / CONTENTMENT
     choosy = long & ~read_all[:, None]
     most_mass = tf.where(choosy & (turn >= FEWEST_SLICES), most_mass, math.inf)
-    plan = Plan(
-        order, tf.where(choosy, log_prior, 0.0), tf.where(priority > MASKED, most_mass, -math.inf)
-    )
+    doubt = tf.where(exempt, 0.0, PRIOR_SLOPE * tf.minimum(scores - BELIEVED, 0.0))
+    log_prior = tf.where(choosy, log_prior, tf.gather(doubt, order, batch_dims=1))
+    plan = Plan(order, log_prior, tf.where(priority > MASKED, most_mass, -math.inf))
     unused = seen["matches"].shape[1] - words
     return plan, {
         "slices": seen["slices"] + count,

@@ -55,4 +55,17 @@ def test_in_order_only_the_first_slices_and_the_relevant_ones_are_read():
     matches[0, [1, 7, 10]] = 1
     made = planned(matches, [12], whole=False)
     assert made.order[made.most_mass == np.inf].tolist() == [0, 1, 2, 3, 7, 10]
-    assert not made.log_prior.any()
+    assert not made.log_prior[made.most_mass == np.inf].any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_in_order_a_later_slice_is_doubted_for_its_low_relevancy(seed):
+    matches = np.random.default_rng(seed).random((1, 30, WORDS)) ** 2
+    rarity = np.log((np.c_[1:31] + 1) / (matches[0].cumsum(axis=0) + 0.5))
+    scores = (matches[0] * rarity).sum(axis=1) / rarity.sum(axis=1)
+    doubt = plan.PRIOR_SLOPE * np.minimum(scores - plan.BELIEVED, 0)
+    doubt[: plan.NEVER_SKIPPED] = 0
+    made = planned(matches, [30], whole=False)
+    assert doubt.min() < -1
+    assert made.log_prior[0] == pytest.approx(doubt[made.order[0]], abs=1e-4)
+    assert not planned(matches, [30], whole=False, read_all=True).log_prior.any()
