@@ -189,9 +189,10 @@ RECIPE_KEYS = tuple(field.name for field in dataclasses.fields(Recipe))
 
 @dataclasses.dataclass(frozen=True)
 class ReadingSettings(_Checked):
-    """What a reader needs beside its weights. Training fits all but the first two.
+    """What a reader needs beside its weights. Training fits the scores and thresholds.
 
     `length_penalty` keeps a span from running from one mention of an answer to the next.
+    Each sentence end within a span costs `sentence_cost` times that penalty.
     A span's score is the sigmoid of a sum: `score_slope` times its log-odds, `score_chance`
     times its probability, `score_length` times a measure of the text's length, and `score_shift`.
     `stream_stop_threshold` is for reading in order; `None` means `stop_threshold`.
@@ -206,3 +207,4 @@ class ReadingSettings(_Checked):
     score_shift: float = _number(0.0, -math.inf)
     score_length: float = _number(0.0, -math.inf)
     score_chance: float = _number(0.0, 0)
+    sentence_cost: float = _number(10.0, 0)

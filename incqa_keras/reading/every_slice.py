@@ -7,8 +7,16 @@ import tensorflow as tf
 
 from incqa_keras.models import SpanModel
 from incqa_keras.options import ReadingSettings
-from incqa_keras.reading.strategy import Strategy, Tensors, is_sure, of_rows, with_rows
+from incqa_keras.reading.strategy import (
+    Strategy,
+    Tensors,
+    is_sure,
+    length_measure,
+    of_rows,
+    with_rows,
+)
 from incqa_keras.reading.window import Window
+from incqa_keras.text.breaks import LOOK_BACK
 
 MAX_TOKENS_WITHOUT_FIXED_STATE = 4096
 USUAL_QUESTION_TOKENS = 32
@@ -22,7 +30,7 @@ class EverySlice(Strategy):
 
     def __init__(self, model: SpanModel, settings: ReadingSettings, xla: bool) -> None:
         super().__init__(model, settings)
-        self.tokens_to_keep = settings.max_span if model.fixed_state else None
+        self.tokens_to_keep = max(settings.max_span, LOOK_BACK) if model.fixed_state else None
         self._size = model.slice_size or MAX_TOKENS_WITHOUT_FIXED_STATE + 1
         self._network = _compiled(model) if xla else model.step
 
@@ -87,10 +95,15 @@ class EverySlice(Strategy):
         }
         if "stop_confidence" in outputs:
             whole = position - progress["position"] == size  # a short slice ends the text anyway
-            updated["confident"] = whole & is_sure(
-                outputs["stop_confidence"][:, 0], updated, options
-            )
+            confidence = _discounted(outputs["stop_confidence"][:, 0], updated["length"])
+            updated["confident"] = whole & is_sure(confidence, updated, options)
         return updated
+
+
+def _discounted(confidence: tf.Tensor, characters: tf.Tensor) -> tf.Tensor:
+    """Divides its odds by how many paragraphs' worth was read: each is a chance to stop falsely."""
+    paragraphs = tf.cast(tf.exp(length_measure(characters)), tf.float32)
+    return confidence / (1 + tf.nn.relu(1 - confidence) * (paragraphs - 1))  # a sum can pass 1
 
 
 def _compiled(model: SpanModel) -> Callable[..., Any]:

@@ -30,7 +30,7 @@ class ReadingLoop(tf.Module):
 
     Args:
         model, tokenizer: What to read with.
-        settings: Its `max_span` and `length_penalty` are built in; the rest are inputs.
+        settings: Its span limit and penalties are built in; the rest are inputs.
         xla: Compile the network's step, which is then faster on one row. A recurrent
             model would compile again for each other number of rows.
 

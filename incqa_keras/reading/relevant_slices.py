@@ -9,12 +9,10 @@ from incqa_keras.reading.plan import make_plan, nothing_seen
 from incqa_keras.reading.strategy import Strategy, Tensors, is_sure, of_rows, with_rows
 from incqa_keras.reading.window import Window
 from incqa_keras.text import Tokenizer, slicer
-from incqa_keras.text.breaks import SENTENCE
 from incqa_keras.text.markup import MarkupFinder
 from incqa_keras.text.relevancy import Relevancy
 from incqa_keras.text.tokenizer import Tokens
 
-SENTENCE_COST = 10  # times `length_penalty`, for each sentence end within a span
 ROWS_AT_ONCE = 16
 XLA_WIDTH_STEP = 16  # tokens
 
@@ -164,11 +162,8 @@ class RelevantSlices(Strategy):
         end = outputs["end_logits"] + odds - outputs["stop_logits"]
 
         tokens["begins_word"] &= own
-        # The network cannot see a blank line, so it would run on from a heading or a list.
-        sentences = tf.cumsum(tf.cast(tokens["breaks"] >= SENTENCE, tf.float32), axis=1)
-        toll = SENTENCE_COST * self.decoder.length_penalty * sentences
         updated = {
-            **self._with_slice(progress, start, end, tokens, toll),
+            **self._with_slice(progress, start, end, tokens),
             "length": current["length"],
             "characters_read": progress["characters_read"] + current["characters"],
         }

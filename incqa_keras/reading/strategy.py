@@ -9,6 +9,7 @@ from incqa_keras.layers.slicing import MASKED
 from incqa_keras.models import SpanModel
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading.window import Window
+from incqa_keras.text.breaks import SENTENCE
 from incqa_keras.text.tokenizer import Tokens
 
 Tensors = dict[str, Any]
@@ -31,6 +32,8 @@ class Strategy:
     def __init__(self, model: SpanModel, settings: ReadingSettings) -> None:
         self.model = model
         self.decoder = DPSpanDecoder(settings.max_span, 1, settings.length_penalty, model.decoding)
+        adds_logits = model.decoding == "log_probability"
+        self._toll = adds_logits * settings.sentence_cost * settings.length_penalty
 
     def no_progress(self, batch: tf.Tensor, top_k: tf.Tensor) -> Tensors:
         return {
@@ -66,12 +69,12 @@ class Strategy:
         raise NotImplementedError
 
     def _with_slice(
-        self, progress: Tensors, start: tf.Tensor, end: tf.Tensor, tokens: Tensors, toll: Any = 0.0
+        self, progress: Tensors, start: tf.Tensor, end: tf.Tensor, tokens: Tensors
     ) -> Tensors:
-        """`progress` with the spans of one more slice's start and end logits.
-
-        A span's score is lowered by how much `toll` grows from its first token to its last.
-        """
+        """`progress` with the spans of one more slice's start and end logits."""
+        # The network cannot see a blank line, so it would run on from a heading or a list.
+        # A span's score is lowered by how much the toll grows from its first token to its last.
+        toll = self._toll * tf.cumsum(tf.cast(tokens["breaks"] >= SENTENCE, tf.float32), axis=1)
         spans = self.decoder(
             start + toll,
             end - toll,
@@ -80,6 +83,7 @@ class Strategy:
             state=progress["spans"],
             offsets=(tokens["starts"], tokens["ends"]),
         )
+        spans["open_logits"] -= toll[:, -1:]  # the next slice's toll starts from nothing
         mass = tf.concat([progress["mass"][..., None], tf.stack([start, end], axis=1)], axis=2)
         return {**progress, "spans": spans, "mass": tf.reduce_logsumexp(mass, axis=2)}
 

@@ -75,7 +75,9 @@ def fit_settings(reader: Reader, examples: Sequence[Example]) -> ReadingSettings
             answerable,
         )
         return own
-    reader.settings = ReadingSettings(own.max_span, own.length_penalty)  # scores come raw
+    reader.settings = ReadingSettings(  # scores come raw
+        own.max_span, own.length_penalty, sentence_cost=own.sentence_cost
+    )
     try:
         return _fit(reader, examples, own, answerable)
     finally:

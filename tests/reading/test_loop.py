@@ -10,6 +10,7 @@ import pytest
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
 from incqa_keras.reading.cursor import Cursor
+from incqa_keras.text.breaks import SENTENCE
 from tests.helpers import (
     FACT,
     FILLER,
@@ -55,8 +56,14 @@ def brute_force(reader, text, read=None):
     """Every whole-word span among the first `read` tokens, best first, with its probability."""
     outputs, starts, ends, begins = whole_pass(reader, text)
     p, q = (softmax(np.append(outputs[f"{side}_logits"][:read], 0)) for side in ("start", "end"))
+    sentences = np.cumsum(np.array(begins) >= SENTENCE)
+
+    def discount(s, e):
+        crossed = reader.settings.sentence_cost * (sentences[e] - sentences[s])
+        return ((e - s + 1) * np.exp(crossed)) ** -reader.settings.length_penalty
+
     spans = [
-        (starts[s], ends[e], p[s] * q[e] / (e - s + 1) ** reader.settings.length_penalty)
+        (starts[s], ends[e], p[s] * q[e] * discount(s, e))
         for e in range(len(p) - 1)
         for s in range(max(0, e - MAX_SPAN + 1), e + 1)
         if begins[s] and [*begins, True][e + 1]

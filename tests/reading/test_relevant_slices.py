@@ -9,7 +9,6 @@ from incqa_keras.options import ReadingSettings
 from incqa_keras.reading import Reader
 from incqa_keras.reading.cursor import Cursor
 from incqa_keras.reading.plan import MOST_SLICES
-from incqa_keras.reading.relevant_slices import SENTENCE_COST
 from incqa_keras.text import slicer
 from tests.helpers import (
     FACT,
@@ -95,7 +94,9 @@ def test_a_span_pays_for_each_sentence_end_in_it(reader):
     free, paying = scores(0), scores(0.1)
     assert paying["Ann Lee"] / free["Ann Lee"] == pytest.approx(2**-0.1, rel=1e-3)
     crossing = paying["Lee\n\nStaff"] / free["Lee\n\nStaff"]
-    assert crossing == pytest.approx(2**-0.1 * np.exp(-0.1 * SENTENCE_COST), rel=1e-3)
+    assert crossing == pytest.approx(
+        2**-0.1 * np.exp(-0.1 * ReadingSettings().sentence_cost), rel=1e-3
+    )
 
 
 def test_bold_marks_change_nothing_and_a_single_star_is_a_word(reader):

@@ -74,7 +74,8 @@ def test_a_bad_row_fails_alone(client):
 
 
 def test_interleaved_streams_do_not_mix_and_their_state_does_not_grow(client, shipped):
-    asked = {QUESTION: TEXT + FILLER * 9, "What lay coiled?": FILLER * 16}
+    bell = f"{FILLER * 8}The ferryman rang the bell. {FILLER * 8}"
+    asked = {QUESTION: TEXT + FILLER * 9, "Who rang the bell?": bell}
     last = {question: {"state": ""} for question in asked}
     for begin in range(0, 3600, 150):
         rows = [

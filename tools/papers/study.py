@@ -22,6 +22,7 @@ from tools.gpu.finish import finish
 from tools.gpu.job import read_jobs
 from tools.gpu.pack import Bundle
 from tools.tables import markdown_table
+from zoo.parts import read_folder
 
 HELD_OUT = 0.03  # of the training file; no cell trains on it
 
@@ -113,8 +114,11 @@ class Study:
         folder = self.folder(cell)
         path = folder / f"{what}-{self._dev_name}.json"
         if not path.exists():
+            parts = read_folder(folder)
+            settings = dataclasses.replace(parts.config.reading, sentence_cost=0)  # as the papers
             with replacing(path) as temporary:
-                temporary.write_text(json.dumps(work(zoo.load(folder))))
+                result = work(Reader(parts.model(), parts.tokenizer(), settings))
+                temporary.write_text(json.dumps(result))
         return json.loads(path.read_text())
 
     def read(self, reader: Reader) -> list[str]:
