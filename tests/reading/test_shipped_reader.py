@@ -3,13 +3,15 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from incqa_keras import Answer
-from incqa_keras.data.examples import sample
+from incqa_keras.data.examples import Example, sample
 from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.scoring import evaluate
 from tests.helpers import FACT, FILLER, QUESTION, streamed
+from tools.papers import traces
 from zoo import registry
 
 
@@ -209,7 +211,7 @@ def test_the_recurrent_reader_on_squad_dev(recurrent, squad):
     examples = load_examples(squad / "dev-v1.1.json.gz")
     everything = evaluate(recurrent, examples, read_all=True)
     stopping = evaluate(recurrent, examples)
-    assert everything["f1"] >= 77
+    assert everything["f1"] >= 79
     assert everything["tokens_read"] == 100
     assert stopping["f1"] >= 0.99 * everything["f1"]
     assert stopping["tokens_read"] <= 85
@@ -225,3 +227,15 @@ def test_the_default_reader_on_part_of_squad_dev(shipped, squad):
     assert scores["f1"] >= 84
     assert scores["tokens_read"] <= 85
     assert scores["calibration_error"] <= 0.07
+
+
+def test_the_recurrent_reader_needs_more_confidence_to_stop_late(recurrent):
+    text = FILLER * 30 + FACT + FILLER * 5
+    (found,) = traces.trace(recurrent, [Example("", QUESTION, text, ("room",), text.index("room"))])
+    ends = np.array(recurrent.tokenizer([text]).ends.to_list()[0])[np.array(found.read) - 1]
+    odds = np.array(found.chances) / (1 - np.array(found.chances)) / np.maximum(ends / 1000, 1)
+    assert ends[odds.argmax()] > 3000
+    for factor, stops in ((0.9, True), (1.1, False)):
+        needed = factor * odds.max()
+        answer = recurrent.answer(QUESTION, text, min_score=0, stop_threshold=needed / (1 + needed))
+        assert (answer.stop_reason == "confident") == stops
