@@ -14,6 +14,9 @@ NEVER_SKIPPED = 4  # slices: a text of no more, or the first of a stream
 RELEVANT = 0.17  # in order, a slice with this relevancy is read,
 NEAR_RECORD = 0.8  # and so is one with this share of the highest so far
 BELIEVED = 0.5  # in order, a slice's odds are lowered by how far its relevancy is below this
+STANDS_OUT = 0.4  # in order, a relevancy over this and all before it makes a stop more likely,
+MOST_LEAD = 2.0  # by up to this in log-odds,
+FULL_LEAD_AFTER = 80  # and by less before this many slices, when a record is no surprise
 
 NEIGHBOURS_SHARE = 0.4  # what a match counts for in the slices before and after its own
 PRIOR_SLOPE = 8.0  # turns relevancies into log-odds
@@ -32,11 +35,13 @@ class Plan(NamedTuple):
         log_prior: What is added to the slice's log-odds of holding the answer.
         most_mass: The slice is read unless the log of 1 plus the odds found so far is higher.
             It never rises along a row.
+        lead: What is added to those log-odds only to decide on stopping, not to rank answers.
     """
 
     order: tf.Tensor
     log_prior: tf.Tensor
     most_mass: tf.Tensor
+    lead: tf.Tensor
 
 
 def nothing_seen(batch: tf.Tensor, max_question: int) -> Tensors:
@@ -80,7 +85,8 @@ def make_plan(
 
     records = tf.concat([seen["record"][:, None], _SHARPNESS * scores], axis=1)
     records = tf.math.cumulative_logsumexp(records, axis=1)
-    enough = tf.minimum(RELEVANT, NEAR_RECORD * records[:, :-1] / _SHARPNESS)
+    highest = records[:, :-1] / _SHARPNESS  # before each slice
+    enough = tf.minimum(RELEVANT, NEAR_RECORD * highest)
     exempt = whole | read_all[:, None] | (number <= NEVER_SKIPPED)
     wanted = real & (exempt | (scores >= enough))
     priority, order = tf.math.top_k(tf.where(wanted, tf.where(whole, scores, 0.0), MASKED), slices)
@@ -92,7 +98,10 @@ def make_plan(
     most_mass = tf.where(choosy & (turn >= FEWEST_SLICES), most_mass, math.inf)
     doubt = tf.where(exempt, 0.0, PRIOR_SLOPE * tf.minimum(scores - BELIEVED, 0.0))
     log_prior = tf.where(choosy, log_prior, tf.gather(doubt, order, batch_dims=1))
-    plan = Plan(order, log_prior, tf.where(priority > MASKED, most_mass, -math.inf))
+    lead = tf.clip_by_value(PRIOR_SLOPE * (scores - tf.maximum(highest, STANDS_OUT)), 0, MOST_LEAD)
+    lead *= tf.minimum(tf.cast(number, tf.float32) / FULL_LEAD_AFTER, 1.0)
+    lead = tf.gather(tf.where(exempt, 0.0, lead), order, batch_dims=1)
+    plan = Plan(order, log_prior, tf.where(priority > MASKED, most_mass, -math.inf), lead)
     unused = seen["matches"].shape[1] - words
     return plan, {
         "slices": seen["slices"] + count,

@@ -112,6 +112,7 @@ class RelevantSlices(Strategy):
             columns = tf.unstack(tf.gather_nd(edges, places), axis=1)
             current = dict(zip(slices._fields[1:], columns, strict=True))
             current["log_prior"] = tf.gather_nd(plan.log_prior, planned)
+            current["lead"] = tf.gather_nd(plan.lead, planned)
             # The longest slices go together, so that little is padding.
             widths = current["end"] - current["begin"]
             longest = tf.math.top_k(widths, tf.minimum(tf.size(rows), self._rows_at_once)).indices
@@ -171,7 +172,8 @@ class RelevantSlices(Strategy):
         open_ends = {name: progress["spans"][name] for name in ("open_logits", "open_starts")}
         updated["spans"] = {**updated["spans"], **open_ends}
         unread = updated["characters_read"] < text_end
-        return {**updated, "confident": unread & is_sure(tf.sigmoid(odds[:, 0]), updated, options)}
+        confidence = tf.sigmoid(odds[:, 0] + current["lead"])
+        return {**updated, "confident": unread & is_sure(confidence, updated, options)}
 
 
 def xla_widths(model: SlicedTransformer) -> range:

@@ -69,3 +69,12 @@ def test_in_order_a_later_slice_is_doubted_for_its_low_relevancy(seed):
     assert doubt.min() < -1
     assert made.log_prior[0] == pytest.approx(doubt[made.order[0]], abs=1e-4)
     assert not planned(matches, [30], whole=False, read_all=True).log_prior.any()
+
+
+def test_in_order_only_a_slice_that_beats_all_before_it_has_a_lead():
+    matches, expected = np.zeros((1, 90, WORDS)), np.zeros(90)
+    matches[0, [10, 39, 50, 81, 84, 87]] = np.c_[[0.3, 0.5, 0.45, 0.6, 1.0, 0.9]]
+    expected[[39, 81, 84]] = 0.8 / 2, 0.8, plan.MOST_LEAD
+    made = planned(matches, [90], whole=False)
+    assert made.lead[0] == pytest.approx(expected[made.order[0]], abs=1e-3)
+    assert not planned(matches, [90]).lead.any()
