@@ -30,15 +30,26 @@ def update(strategy, dataset):
     return flat() - before, losses
 
 
+@pytest.fixture(scope="module")
+def dataset(tokenizer):
+    """Batches of 5, 5 and 1: uneven shares, and then a replica with no rows at all."""
+    return Batches(toy_examples(11), tokenizer, batch_size=5).dataset()
+
+
+@pytest.fixture(scope="module")
+def one_device(dataset):
+    return update(tf.distribute.MirroredStrategy(["CPU:0"]), dataset)
+
+
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
-def test_two_replicas_make_one_devices_update(tokenizer, cudnn_rules, monkeypatch, as_on_a_gpu):
+def test_two_replicas_make_one_devices_update(
+    dataset, one_device, cudnn_rules, monkeypatch, as_on_a_gpu
+):
     if as_on_a_gpu:
         monkeypatch.setattr("incqa_keras.training.step.cpu_loops", contextlib.nullcontext)
-    # Batches of 5, 5 and 1: uneven shares, and then a replica with no rows at all.
-    dataset = Batches(toy_examples(11), tokenizer, batch_size=5).dataset()
     assert default_strategy().num_replicas_in_sync == 2
     change, losses = update(default_strategy(), dataset)
-    expected, expected_losses = update(tf.distribute.MirroredStrategy(["CPU:0"]), dataset)
+    expected, expected_losses = one_device
     assert np.abs(expected).max() > 1e-2
     assert_close(change, expected, 1e-5)
     assert_close(losses, expected_losses)
