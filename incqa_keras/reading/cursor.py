@@ -36,6 +36,10 @@ class Runner:
         self.index = functools.lru_cache(INDEXES_KEPT)(lambda text: loop.index(tf.constant([text])))
         self.flags = functools.lru_cache(16)(tf.constant)
 
+    @functools.cached_property
+    def ask(self) -> Callable[[tf.Tensor], list[tf.Tensor]]:
+        return unchecked(self.loop.ask.get_concrete_function())
+
     def read(self, *arguments: tf.Tensor) -> tuple[dict[str, Any], list[tf.Tensor]]:
         """`loop.read` on flattened arguments. It gives arrays, and the flattened state."""
         call, names = self._traced
@@ -56,7 +60,7 @@ class Cursor:
         self, runner: Runner, questions: Sequence[str], options: dict[str, float], top_k: int = 1
     ) -> None:
         self._runner = runner
-        self._questions = tf.constant(questions, tf.string)
+        self._asked = runner.ask(tf.constant(questions, tf.string))
         self._options = [
             tf.constant(np.full(len(questions), value, np.float32))
             for value in tf.nest.flatten(options)
@@ -76,7 +80,7 @@ class Cursor:
         while True:
             end = begin + size
             moved.result, moved._state = self._runner.read(
-                self._questions,
+                *self._asked,
                 tf.constant([text[begin:end] for text in texts], tf.string),
                 self._runner.flags(tuple(final and len(text) <= end for text in texts)),
                 *self._options,

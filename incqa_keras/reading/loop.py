@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from incqa_keras.layers.character_cnn import CHARACTERS
 from incqa_keras.models import SlicedTransformer, SpanModel
 from incqa_keras.options import ReadingSettings
 from incqa_keras.reading.every_slice import MAX_TOKENS_WITHOUT_FIXED_STATE, EverySlice
@@ -36,7 +37,8 @@ class ReadingLoop(tf.Module):
 
     Attributes:
         start: `(batch, top_k) -> state`, the state before any text.
-        read: `(question, text, final, options, state, index) -> (result, state)`, batch-first.
+        ask: `question -> asked`, the tokenized questions, which serve every piece of text.
+        read: `(asked, text, final, options, state, index) -> (result, state)`, batch-first.
             The result has the fields of `Answer`, and also `done`; the `starts`, `ends` and
             `scores` of the `top_k` best spans; `length`, the characters read or skipped; and
             `slack`, how many more tokens the next slice needs at least.
@@ -64,8 +66,10 @@ class ReadingLoop(tf.Module):
         text, number = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.float32)
         self.index = tf.function(self._index, input_signature=[text], autograph=False)
         self.no_index = (tf.zeros([0, 0], tf.int32),) * 2
+        self.ask = tf.function(self._ask, input_signature=[text], autograph=False)
+        ids, letters = (tf.TensorSpec([None, None, *last], tf.int32) for last in ([], [CHARACTERS]))
         signature = [
-            text,
+            [text, ids, letters] if model.spelled else [text, ids],
             text,
             tf.TensorSpec([None], tf.bool),
             dict.fromkeys(OPTIONS, number),
@@ -83,6 +87,19 @@ class ReadingLoop(tf.Module):
             "error": tf.fill([batch], ""),
             "done": tf.zeros([batch], tf.bool),
         }
+
+    def _ask(self, question: tf.Tensor) -> list[tf.Tensor]:
+        """What is wrong with each question, and then the arguments of `encode_question`."""
+        model, tokens = self._strategy.model, self._tokenizer(question)
+        length = tokens.ids.row_lengths()
+        error = tf.where(length == 0, "The question is empty.", "")
+        too_long = f"The question is over the limit of {model.max_question} tokens."
+        error = tf.where(length > model.max_question, too_long, error)
+        # A refused question must not widen the batch.
+        longest = tf.reduce_max(tf.where(error == "", length, 1))
+        parts = [tokens.ids, *([spell(question, tokens)] if model.spelled else [])]
+        padded = (p.to_tensor(shape=tf.stack([p.nrows(), longest, *p.shape[2:]])) for p in parts)
+        return [error, *padded]
 
     def _index(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         tokens = self._tokenizer(text)
@@ -104,7 +121,7 @@ class ReadingLoop(tf.Module):
 
     def _read(
         self,
-        question: tf.Tensor,
+        asked: list[tf.Tensor],
         text: tf.Tensor,
         final: tf.Tensor,
         options: Tensors,
@@ -112,26 +129,17 @@ class ReadingLoop(tf.Module):
         index: tuple[tf.Tensor, tf.Tensor],
     ) -> tuple[Tensors, Tensors]:
         strategy, was_done = self._strategy, state["done"]
-        question_tokens = self._tokenizer(question)
-        question_ids = question_tokens.ids
         text = tf.where(was_done, "", state["window"] + text)
         window = Window(self._tokens(text, index[0]), text, state["window_offset"], final, index[1])
-        error = tf.where(was_done, state["error"], self._find_error(question_ids, window))
+        error, *parts = asked
+        if not strategy.model.fixed_state:
+            error = tf.where(window.settled > MAX_TOKENS_WITHOUT_FIXED_STATE, _LONG_TEXT, error)
+        error = tf.where(was_done, state["error"], error)
         live = ~was_done & (error == "")
-        # A refused question must not widen the batch.
-        longest = tf.reduce_max(tf.where(live, question_ids.row_lengths(), 1))
-        asked = [
-            question_ids,
-            *([spell(question, question_tokens)] if strategy.model.spelled else []),
-        ]
-        asked = [
-            part.to_tensor(shape=tf.stack([part.nrows(), longest, *part.shape[2:]]))
-            for part in asked
-        ]
         # A served state comes from the caller, and must not index outside its own row.
         position = tf.clip_by_value(state["progress"]["position"], 0, window.settled)
         progress = {**state["progress"], "position": position}
-        progress = strategy.read(asked, window, live, options, progress)
+        progress = strategy.read(parts, window, live, options, progress)
         progress["position"] = tf.where(live, progress["position"], 0)
 
         keep = tf.zeros_like(progress["position"])
@@ -163,15 +171,6 @@ class ReadingLoop(tf.Module):
             "done": done,
         }
         return {**_result(state, options), "slack": slack}, state
-
-    def _find_error(self, question_ids: tf.RaggedTensor, window: Window) -> tf.Tensor:
-        model, length = self._strategy.model, question_ids.row_lengths()
-        error = tf.where(length == 0, "The question is empty.", "")
-        too_long = f"The question is over the limit of {model.max_question} tokens."
-        error = tf.where(length > model.max_question, too_long, error)
-        if not model.fixed_state:
-            error = tf.where(window.settled > MAX_TOKENS_WITHOUT_FIXED_STATE, _LONG_TEXT, error)
-        return error
 
 
 _LONG_TEXT = (

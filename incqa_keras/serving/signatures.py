@@ -78,9 +78,8 @@ class Signatures:
             "done": refused | state["done"],
         }
         final = given["final"] if streaming else tf.fill([batch], True)
-        result, state = self._loop.read(
-            tf.where(refused, "", question), text, final, options, state, self._loop.no_index
-        )
+        asked = self._loop.ask(tf.where(refused, "", question))
+        result, state = self._loop.read(asked, text, final, options, state, self._loop.no_index)
         outputs = {field.name: result[field.name] for field in dataclasses.fields(Answer)}
         if streaming:
             outputs |= {"done": result["done"], "state": self._codec.encode(state, question)}
