@@ -21,19 +21,22 @@ CANDIDATES = 16  # for the start, and for the end
 EXCERPT = 380  # characters, about a slice; whole paragraphs would take twice as long
 
 
+def sentence_limits(text: str) -> np.ndarray:
+    breaks = (found.end() for found in re.finditer(r"[a-z\d)]{2}[.!?]\S? +", text))
+    return np.array([0, *breaks, len(text)])
+
+
 def excerpt(example: Example) -> tuple[int, int]:
     """The limits of the answer's sentence, with as many neighbours as fit into `EXCERPT`."""
-    breaks = (found.end() for found in re.finditer(r"[a-z\d)]{2}[.!?]\S? +", example.context))
-    limits = np.array([0, *breaks, len(example.context)])
+    limits = sentence_limits(example.context)
     before = limits[limits <= example.start]
     after = limits[limits >= example.start + len(example.answers[0])]
     begin = before[before >= after[0] - EXCERPT].min(initial=before[-1])
     return int(begin), int(after[after <= begin + EXCERPT].max(initial=after[0]))
 
 
-def candidates(peer: Peer, example: Example) -> tuple[np.ndarray, np.ndarray]:
-    """The places and logits of one example, as `write_teacher` takes them."""
-    begin, end = excerpt(example)
+def candidates(peer: Peer, example: Example, begin: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places and logits in that part of the passage, best first, for `write_teacher`."""
     windows = zip(*peer.windows(example.question.strip(), example.context[begin:end]), strict=True)
     offsets, scores = (np.concatenate(part) for part in windows)
     places, logits = np.zeros((2, CANDIDATES), int), np.full((2, CANDIDATES), -np.inf)
@@ -55,7 +58,7 @@ def main() -> None:
     peer = Peer(TINYROBERTA, threads=1)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = pool.map(lambda example: candidates(peer, example), examples)
+        found = pool.map(lambda example: candidates(peer, example, *excerpt(example)), examples)
         places, logits = zip(*tqdm(found, total=len(examples)), strict=True)
     write_teacher(arguments.out, examples, np.array(places), np.array(logits))
 
