@@ -25,16 +25,21 @@ def command(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def runs(command, tmp_path_factory):
-    """An unbroken run, and one that was killed once and paused once."""
+    """An unbroken run, and one that was killed twice and paused once."""
     unbroken, broken = tmp_path_factory.mktemp("unbroken"), tmp_path_factory.mktemp("broken")
     checkpoint = broken / run_folder.CHECKPOINT
 
+    def saved():
+        return checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
+
     with incqa(*command, "--out", unbroken) as straight:
-        with incqa(*command, "--out", broken) as process:
-            while not checkpoint.exists():
-                assert process.poll() is None, process.stderr.read()
-                time.sleep(0.005)
-            process.kill()
+        for _ in range(2):
+            before = saved()
+            with incqa(*command, "--out", broken) as process:
+                while saved() == before:
+                    assert process.poll() is None, process.stderr.read()
+                    time.sleep(0.005)
+                process.kill()
         messages = [
             incqa(*command, "--out", broken, *budget).communicate()[1].decode()
             for budget in (["--max-minutes", "0"], [])
