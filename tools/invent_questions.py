@@ -23,7 +23,7 @@ from tqdm import tqdm
 from incqa_keras.data.examples import Example, split_by_document
 from incqa_keras.data.loading import load_examples
 from incqa_keras.data.teacher import write_teacher
-from incqa_keras.weights import read_arrays, write_arrays
+from incqa_keras.weights import Arrays, read_arrays, write_arrays
 from tools.ask_teacher import candidates, sentence_limits
 from tools.benchmarks.peer import TINYROBERTA, Peer
 
@@ -102,13 +102,13 @@ def invent(writer: Writer, peer: Peer, chunk: Sequence[Sentence]) -> Iterator[Ta
                 yield dataclasses.replace(example, answers=(answer,), start=first), places, logits
 
 
-def store(out: Path, real: Sequence[Example], teacher: Path, invented: Sequence[Taught]) -> None:
+def store(out: Path, real: Sequence[Example], teacher: Arrays, invented: Sequence[Taught]) -> None:
     """Write `questions.jsonl` and `teacher.safetensors`, each with the real questions first."""
     examples, places, logits = zip(*invented, strict=True)
     path = out / "teacher.safetensors"
     write_teacher(path, examples, np.array(places), np.array(logits))
-    old, new = read_arrays(teacher), read_arrays(path)
-    write_arrays(path, {name: np.concatenate([old[name], new[name]]) for name in old})
+    new = read_arrays(path)
+    write_arrays(path, {name: np.concatenate([teacher[name], new[name]]) for name in teacher})
     with (out / "questions.jsonl").open("w", encoding="utf-8") as file:
         for e in (*real, *examples):
             answers = {"text": e.answers[:1], "answer_start": [e.start][: len(e.answers)]}
@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, help="how many to ask about; by default, all")
     parser.add_argument("--held-out", type=float, default=0.03, help="this share is left alone")
     arguments = parser.parse_args()
-    real = load_examples(arguments.data)
+    real, teacher = load_examples(arguments.data), read_arrays(arguments.teacher)
     training, _ = split_by_document(real, arguments.held_out)
     arguments.out.mkdir(parents=True, exist_ok=True)
     writer, peer = Writer(arguments.out / "writer", training), Peer(TINYROBERTA, threads=1)
@@ -133,7 +133,7 @@ def main() -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = pool.map(lambda chunk: list(invent(writer, peer, chunk)), chunks)
         invented = list(itertools.chain.from_iterable(tqdm(found, total=len(chunks))))
-    store(arguments.out, real, arguments.teacher, invented)
+    store(arguments.out, real, teacher, invented)
     share = arguments.held_out * len(real) / (len(real) + len(invented))
     print(f"Added {len(invented):,} questions. held_out={share:.5f} holds out the same articles.")
 
