@@ -71,7 +71,8 @@ class Rows:
             self._labelled.setdefault((example.question, passage), []).append(span)
         self._slice_size = model.slice_size if model and model.independent_slices else None
         if model:
-            self._relevancy = Relevancy(tokenizer.vocabulary, model.words.embeddings.value)
+            relevancy = Relevancy(tokenizer.vocabulary, model.words.embeddings.value)
+            self._scores = _scorer(relevancy, self.question_ids, self.ids)
 
         documents: dict[str, dict[int, list[int]]] = {}
         for question, (example, passage) in enumerate(zip(examples, self._passage, strict=True)):
@@ -170,19 +171,10 @@ class Rows:
             yield from ((question, among) for question in questions)
             return
         begins, ends = pieces.own_begin[among], pieces.own_end[among]
-        owners = np.repeat(np.arange(len(among)), ends - begins)
-        ids = tf.gather(self.ids, tf.ragged.range(begins, ends).values)
-        ids = tf.RaggedTensor.from_value_rowids(ids, owners, len(among), validate=False)
-        step = max(1, _SCORES_AT_ONCE // max(1, len(ids.values)))
+        step = max(1, _SCORES_AT_ONCE // max(1, (ends - begins).sum()))
         for part in np.split(questions, range(step, len(questions), step)):
-            asked = tf.gather(self.question_ids, part).to_tensor()
-            words, column = tf.unique(tf.reshape(asked, [-1]))
-            matches = self._relevancy.matches(words[None], ids, np.zeros(len(among), np.int32))
-            matches = tf.gather(matches, tf.reshape(column, asked.shape), axis=1)
-            matches = tf.transpose(matches, [1, 0, 2])
-            total = tf.reduce_sum(matches, axis=1, keepdims=True)
             # Rounded, so that the order is the same however the sums were threaded.
-            scores = self._relevancy.scores(asked, matches, total, len(among)).numpy().round(3)
+            scores = self._scores(part, begins, ends).numpy().round(3)
             yield from zip(part, among[np.argsort(-scores, kind="stable")], strict=True)
 
     def _holds_answer(self, question: int, pieces: slicer.Slices, piece: int) -> bool:
@@ -206,6 +198,24 @@ class Rows:
         if start > last or example.context[example.start : end] != example.answers[0]:
             raise ValueError(f"Question {example.id}: its answer is not in its passage.")
         return start, last
+
+
+def _scorer(relevancy: Relevancy, question_ids: tf.RaggedTensor, ids: tf.Tensor) -> Any:
+    """One graph for the relevancy of some pieces of `ids` to some of the questions."""
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)] * 3, autograph=False)
+    def scores(questions: tf.Tensor, begins: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+        places = tf.ragged.range(begins, ends)
+        pieces = places.with_values(tf.gather(ids, places.values))
+        asked = tf.gather(question_ids, questions).to_tensor()
+        words, column = tf.unique(tf.reshape(asked, [-1]))
+        matches = relevancy.matches(words[None], pieces, tf.zeros_like(begins))
+        matches = tf.gather(matches, tf.reshape(column, tf.shape(asked)), axis=1)
+        matches = tf.transpose(matches, [1, 0, 2])
+        total = tf.reduce_sum(matches, axis=1, keepdims=True)
+        return relevancy.scores(asked, matches, total, tf.size(begins))
+
+    return scores
 
 
 def _excerpts(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
