@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 import tensorflow as tf
 
 import zoo
+
+gc.set_threshold(100_000)  # as the command line does: tracing makes many lasting objects
 
 # Two logical CPUs stand in for two GPUs. This must come before the first op.
 tf.config.set_visible_devices([], "GPU")

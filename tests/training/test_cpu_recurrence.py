@@ -1,5 +1,3 @@
-import contextlib
-
 import keras
 import numpy as np
 import pytest
@@ -25,17 +23,14 @@ def test_losses_and_gradients_are_those_of_the_stock_loops(name, options):
     inputs = random_inputs([11, 3, 8], [2, 5, 4])
     labels = {"start": np.int32([7, 0, 2]), "end": np.int32([9, 1, 2])}
 
-    def traced(loops):
-        @tf.function(autograph=False)
-        def run():
-            with loops, tf.GradientTape() as tape:
-                losses = model.example_losses(inputs, labels, model(inputs))
-            return [losses, *tape.gradient(losses, model.trainable_variables)]
+    def run():
+        with tf.GradientTape() as tape:
+            losses = model.example_losses(inputs, labels, model(inputs))
+        return [losses, *tape.gradient(losses, model.trainable_variables)]
 
-        return run()
-
-    fast, stock = traced(cpu_loops(model)), traced(contextlib.nullcontext())
-    for ours, expected in zip(fast, stock, strict=True):
+    with cpu_loops(model):
+        fast = tf.function(run, autograph=False)()
+    for ours, expected in zip(fast, run(), strict=True):
         assert_close(ours, expected, 1e-4)
     assert not any("inner_loop" in vars(rnn) for rnn in rnns_of(model))
 
