@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from incqa_keras.files import parse_json, read_json_text
-from incqa_keras.run_folder import read_vocabulary
+from incqa_keras.run_folder import WORD_TABLE, read_vocabulary
 from incqa_keras.weights import Arrays, read_arrays
 
 VECTOR_LENGTH = 8
@@ -86,7 +86,7 @@ def renamed(theirs: Arrays, layers: int, distilled: bool) -> Arrays:
         names = ("gamma", "beta") if target.endswith("norm") else ("kernel", "bias")
         ours[f"{target}/{names[0]}"], ours[f"{target}/{names[1]}"] = map(np.hstack, (weight, bias))
 
-    words = ours["words/embeddings"] = theirs[_WORDS]
+    words = ours[WORD_TABLE] = theirs[_WORDS]
     ours["embedding/positions"] = theirs["embeddings.position_embeddings.weight"]
     segments = theirs.get("embeddings.token_type_embeddings.weight", np.zeros_like(words[:1]))
     ours["embedding/segments"] = segments.take([0, 1], axis=0, mode="clip")

@@ -14,6 +14,7 @@ CONFIG = "config.json"
 VOCABULARY = "vocabulary.txt"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+WORD_TABLE = "words/embeddings"  # its name among the weights
 
 
 @dataclasses.dataclass(frozen=True)

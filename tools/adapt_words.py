@@ -7,8 +7,10 @@ learns the change from what is known of each word, and is added into the table a
 """
 
 import argparse
+import dataclasses
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +22,18 @@ from incqa_keras import backbone, run_folder
 from incqa_keras.data.examples import Example, split_by_document
 from incqa_keras.data.loading import load_examples
 from incqa_keras.layers.slicing import Shape, Tensor
-from incqa_keras.models import DocQA
+from incqa_keras.models import DocQA, SpanModel
+from incqa_keras.run_folder import WORD_TABLE
 from incqa_keras.text import Tokenizer
 from incqa_keras.text.breaks import SENTENCE
 from incqa_keras.training import fit
 from incqa_keras.training.workers import Workers, default_strategy
-from incqa_keras.weights import assign, read_arrays, write_arrays
+from incqa_keras.weights import assign
 from zoo import factory
 from zoo.cli.training import parse_settings
+from zoo.parts import read_folder
 
+UNFOLDED = "unfolded"  # the folder inside the result that training writes to
 HIDDEN = 256
 COMMON = 2000  # word pieces, which also get a change of their own
 TRAIT_WEIGHT = 6.0  # lets four traits be heard among hundreds of components
@@ -93,14 +98,13 @@ class Adapting(DocQA):
         return self.words(ids) + self.change(ids)
 
 
-def fold(run: Path, change: WordChange) -> None:
-    """Add the run's change into its table, which makes it a run like any other."""
-    weights = read_arrays(run / run_folder.WEIGHTS)
-    if learned := {w.path: weights.pop(w.path) for w in change.weights if w.path in weights}:
-        assign(change.weights, learned)
-        table = weights["words/embeddings"]
-        weights["words/embeddings"] = table + change(tf.range(len(table))).numpy()
-        write_arrays(run / run_folder.WEIGHTS, weights)
+def fold(run: Path, change: WordChange, out: Path) -> None:
+    """Write the run to `out` with its change added into the table, as a run like any other."""
+    parts = read_folder(run)
+    weights = dict(parts.weights)
+    assign(change.weights, {w.path: weights.pop(w.path) for w in change.weights})
+    weights[WORD_TABLE] = weights[WORD_TABLE] + change(tf.range(len(parts.vocabulary))).numpy()
+    dataclasses.replace(parts, weights=weights).write(out)
 
 
 def main() -> None:
@@ -117,28 +121,29 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("incqa_keras").setLevel(logging.INFO)
+    if (arguments.out / run_folder.CONFIG).exists():
+        parser.error(f"{arguments.out} already holds a run")
     name, settings = run_folder.read_config(arguments.start).model, parse_settings(arguments.set)
     start, recipe = factory.prepare(name, arguments.start, settings)
     options = start.config.options
     if options.get("characters", True):
         parser.error(f"{arguments.start} must hold a form of DocQA without characters")
     strategy, examples = default_strategy(), load_examples(arguments.data)
-    if "held_out" not in settings:
-        recipe = start.keeping_held_out(recipe, examples)
+    recipe = start.keeping_held_out(recipe, examples, settings)
     vocabulary, _, encoder = backbone.transformer(arguments.encoder)
     if vocabulary != start.vocabulary:
         parser.error(f"{arguments.encoder} has another vocabulary than {arguments.start}")
     tokenizer, (training, _) = start.tokenizer(), split_by_document(examples, recipe.held_out)
-    described = describe(encoder["words/embeddings"], tokenizer, training)
+    described = describe(encoder[WORD_TABLE], tokenizer, training)
+    change = partial(WordChange, *described, options["word_width"])
 
-    def build() -> Adapting:
-        model = Adapting(WordChange(*described, options["word_width"]), name=name, **options)
-        assign([w for w in model.weights if w.path in start.weights], start.weights)
-        return model
+    def build() -> SpanModel:
+        return start.model(partial(Adapting, change()))
 
-    fit.train(build, tokenizer, examples, arguments.out, start.config, recipe, strategy=strategy)
+    unfolded = arguments.out / UNFOLDED
+    fit.train(build, tokenizer, examples, unfolded, start.config, recipe, strategy=strategy)
     if Workers(strategy).chief:
-        fold(arguments.out, WordChange(*described, options["word_width"]))
+        fold(unfolded, change(), arguments.out)
 
 
 if __name__ == "__main__":

@@ -86,8 +86,7 @@ def train(
     examples = load_examples(data)
     from incqa_keras.training import fit
 
-    if "held_out" not in settings:
-        recipe = start.keeping_held_out(recipe, examples)
+    recipe = start.keeping_held_out(recipe, examples, settings)
     return fit.train(
         start.model, start.tokenizer(), examples, Path(out), start.config, recipe, max_minutes
     )

@@ -1,14 +1,14 @@
 """The options, vocabulary and weights that a model is made from, and where they come from."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from incqa_keras import run_folder
 from incqa_keras.data.examples import Example
 from incqa_keras.options import CoattentionOptions, DocQAOptions, Recipe, TransformerOptions
-from incqa_keras.run_folder import RunConfig
+from incqa_keras.run_folder import WORD_TABLE, RunConfig
 from zoo import registry
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from incqa_keras.text import Tokenizer
     from incqa_keras.weights import Arrays
 
-_WORD_TABLE = "words/embeddings"
 _SOURCES = ("word_vectors", "backbone")
 # What a trained network's weights depend on. Its other options may change from run to run.
 _SHAPE = (
@@ -41,16 +40,17 @@ class Parts:
     complete: bool = False
     earlier: dict[str, Any] = dataclasses.field(default_factory=dict)
 
-    def model(self) -> "SpanModel":
+    def model(self, kind: Callable[..., "SpanModel"] | None = None) -> "SpanModel":
+        """The model with these weights. `kind` takes the place of its family's class."""
         from incqa_keras import models
         from incqa_keras.weights import assign
 
-        kind = {
+        usual = {
             DocQAOptions: models.DocQA,
             CoattentionOptions: models.CoattentionReader,
             TransformerOptions: models.SlicedTransformer,
         }[registry.entry(self.config.model).family]
-        model = kind(name=self.config.model, **self.config.options)
+        model = (kind or usual)(name=self.config.model, **self.config.options)
         assign([w for w in model.weights if self.complete or w.path in self.weights], self.weights)
         return model
 
@@ -59,11 +59,25 @@ class Parts:
 
         return Tokenizer(self.vocabulary)
 
-    def keeping_held_out(self, recipe: Recipe, examples: Sequence[Example]) -> Recipe:
-        """Holding out more of the earlier run's data would take in questions it trained on."""
+    def write(self, folder: Path) -> None:
+        """Store them as a run folder. The config comes last, since it marks the folder as one."""
+        from incqa_keras.weights import write_arrays
+
+        folder.mkdir(parents=True, exist_ok=True)
+        write_arrays(folder / run_folder.WEIGHTS, self.weights)
+        run_folder.write_vocabulary(folder, self.vocabulary)
+        run_folder.write_config(folder, self.config)
+
+    def keeping_held_out(
+        self, recipe: Recipe, examples: Sequence[Example], given: Collection[str]
+    ) -> Recipe:
+        """The recipe with the earlier run's `held_out`, unless the user has `given` that setting.
+
+        Holding out more of the earlier run's data would take in questions it trained on.
+        """
         from incqa_keras.training.claim import fingerprint
 
-        if self.earlier.get("data") != fingerprint(examples):
+        if "held_out" in given or self.earlier.get("data") != fingerprint(examples):
             return recipe
         return dataclasses.replace(recipe, held_out=self.earlier["held_out"])
 
@@ -144,10 +158,10 @@ def _from_word_vectors(name: str, source: str | None, overrides: dict[str, Any])
         vocabulary, table = backbone.word_vectors(source, width)
     else:  # the shipped reader's frozen table, so that no network is needed
         parts = read_folder(registry.preset(registry.WORD_VECTORS))
-        vocabulary, table = parts.vocabulary, parts.weights[_WORD_TABLE]
+        vocabulary, table = parts.vocabulary, parts.weights[WORD_TABLE]
         if width > table.shape[1]:
             raise ValueError(f"A word_width over {table.shape[1]} needs word_vectors too.")
-    return Parts(RunConfig(name, options), vocabulary, {_WORD_TABLE: table[:, :width]})
+    return Parts(RunConfig(name, options), vocabulary, {WORD_TABLE: table[:, :width]})
 
 
 def _fitted_options(name: str, overrides: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:

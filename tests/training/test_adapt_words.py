@@ -4,25 +4,26 @@ import pytest
 import zoo
 from incqa_keras import run_folder
 from incqa_keras.data.examples import Example
-from incqa_keras.weights import assign, read_arrays, values_of, write_arrays
-from tests.helpers import assert_close, random_inputs, randomise, small_model
+from incqa_keras.weights import read_arrays, values_of
+from tests.helpers import assert_close, random_inputs, randomise
 from tools import adapt_words
+from zoo.parts import Parts
 
 
-def test_the_folded_table_gives_the_adapted_models_outputs(tmp_path):
+def test_the_folded_table_gives_the_adapted_models_outputs(tmp_path, tokenizer):
     options = zoo.registry.resolve_options("docqa", {"units": 3, "word_width": 6})
     random, size = np.random.default_rng(0), options["vocabulary_size"]
     features = random.normal(0, 0.1, (size, 5)).astype("float32")
     ranks = np.roll(np.arange(size), 1010)  # half of the inputs' words are common
     change = adapt_words.WordChange(features, ranks, 6)
     adapted = randomise(adapt_words.Adapting(change, **options))
-    write_arrays(tmp_path / run_folder.WEIGHTS, values_of(adapted.weights))
-    for _ in range(2):  # as when a finished run's command is given again
-        adapt_words.fold(tmp_path, adapt_words.WordChange(features, ranks, 6))
+    run = tmp_path / adapt_words.UNFOLDED
+    config = run_folder.RunConfig("docqa", options)
+    Parts(config, tokenizer.vocabulary, values_of(adapted.weights)).write(run)
+    adapt_words.fold(run, adapt_words.WordChange(features, ranks, 6), tmp_path)
 
-    plain, folded = small_model("docqa"), read_arrays(tmp_path / run_folder.WEIGHTS)
-    assert folded.keys() == values_of(plain.weights).keys()
-    assign(plain.weights, folded)
+    plain = zoo.load(tmp_path).model
+    assert read_arrays(tmp_path / run_folder.WEIGHTS).keys() == values_of(plain.weights).keys()
     inputs = random_inputs([9, 4], [3, 5])
     assert_close(plain(inputs)["end_logits"], adapted(inputs)["end_logits"])
 

@@ -22,6 +22,7 @@ from onnxruntime.quantization import quantize_dynamic
 from tokenizers import Encoding, Tokenizer
 
 from incqa_keras import backbone
+from incqa_keras.run_folder import WORD_TABLE
 from incqa_keras.weights import Arrays
 
 DISTILBERT, TINYROBERTA = "int8 DistilBERT", "int8 tinyroberta"
@@ -146,7 +147,7 @@ def _graph(weights: Arrays, epsilon: float, padded: bool) -> onnx.ModelProto:
         product = op("MatMul", x, kernel)
         return op("SkipLayerNormalization", product, skip, *pair(norm), bias, epsilon=epsilon)
 
-    tables = weights["words/embeddings"], weights["embedding/positions"]
+    tables = weights[WORD_TABLE], weights["embedding/positions"]
     x = op(
         "EmbedLayerNormalization", "ids", "", *tables, "", *pair("embedding/norm"), epsilon=epsilon
     )

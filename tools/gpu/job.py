@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from incqa_keras import run_folder
-from incqa_keras.weights import values_of, write_arrays
+from incqa_keras.weights import values_of
 from zoo.parts import Parts
 
 THOUSANDTHS = 1000  # a teacher's shares are stored as whole numbers of these
@@ -59,10 +58,7 @@ def unknown_weights(model: Any, start: Parts) -> list[Any]:
 
 def write_run(folder: Path, parts: Parts, model: Any) -> None:
     """Write a run folder with the weights of `model`, and the rest from `parts`."""
-    folder.mkdir(parents=True, exist_ok=True)
-    write_arrays(folder / run_folder.WEIGHTS, values_of(model.weights))
-    run_folder.write_vocabulary(folder, parts.vocabulary)
-    run_folder.write_config(folder, parts.config)
+    dataclasses.replace(parts, weights=values_of(model.weights)).write(folder)
 
 
 def store(bundle: Path, array: np.ndarray) -> str:

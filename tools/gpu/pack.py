@@ -46,9 +46,8 @@ class Bundle:
                 settings.setdefault("held_out", job.settings["held_out"])
             start, recipe = factory.prepare(name, source, settings)
         examples, model = load_examples(data), start.model()
-        if "held_out" not in settings:
-            recipe = start.keeping_held_out(recipe, examples)
-            settings["held_out"] = recipe.held_out
+        recipe = start.keeping_held_out(recipe, examples, settings)
+        settings["held_out"] = recipe.held_out
         training, _ = split_by_document(examples, recipe.held_out)
         draws = min(DRAWS, math.ceil(recipe.epochs))
         pieces = model.slice_size if model.independent_slices else None
