@@ -156,7 +156,7 @@ def _from_word_vectors(name: str, source: str | None, overrides: dict[str, Any])
         from incqa_keras import backbone
 
         vocabulary, table = backbone.word_vectors(source, width)
-    else:  # the shipped reader's frozen table, so that no network is needed
+    else:  # a shipped table that training never changed, so that no network is needed
         parts = read_folder(registry.preset(registry.WORD_VECTORS))
         vocabulary, table = parts.vocabulary, parts.weights[WORD_TABLE]
         if width > table.shape[1]:

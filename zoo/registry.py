@@ -16,7 +16,7 @@ from incqa_keras.options import (
 
 PRESETS = Path(__file__).parent / "presets"
 DEFAULT_READER = "sliced_minilm"
-WORD_VECTORS = "sliced_step_transfer"  # the preset whose word table untrained models get
+WORD_VECTORS = "relevancy_coattention"  # the preset whose word table untrained models get
 BACKBONE = "cross-encoder/ms-marco-MiniLM-L6-v2"  # what training a transformer starts from
 # For a few hundred labels. People's other passages often do answer the question, so only
 # a few serve as negatives.
