@@ -8,15 +8,13 @@ import dataclasses
 import json
 from pathlib import Path
 
-import numpy as np
-
 import zoo
 from incqa_keras import run_folder
 from incqa_keras.data.examples import split_by_document
 from incqa_keras.data.loading import load_examples
 from incqa_keras.evaluation.scoring import evaluate
 from incqa_keras.training.thresholds import fit_settings
-from incqa_keras.weights import read_arrays, write_arrays
+from tools.average_runs import average
 from zoo import registry
 
 
@@ -34,13 +32,7 @@ def main() -> None:
         parser.error(f"{arguments.run} is not finished")
 
     preset = registry.PRESETS / config.model
-    preset.mkdir(parents=True, exist_ok=True)
-    runs = [read_arrays(r / run_folder.WEIGHTS) for r in (arguments.run, *arguments.average_with)]
-    weights = {name: np.asarray(np.mean([run[name] for run in runs], 0)) for name in runs[0]}
-    write_arrays(preset / run_folder.WEIGHTS, weights, eight_bit=True)
-    vocabulary = run_folder.read_vocabulary(arguments.run / run_folder.VOCABULARY)
-    run_folder.write_vocabulary(preset, vocabulary)
-    run_folder.write_config(preset, config)
+    average([arguments.run, *arguments.average_with]).write(preset, eight_bit=True)
 
     reader, data = zoo.load(preset), load_examples(arguments.train)
     _, held_out = split_by_document(data, config.training["held_out"])

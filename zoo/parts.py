@@ -59,12 +59,12 @@ class Parts:
 
         return Tokenizer(self.vocabulary)
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, eight_bit: bool = False) -> None:
         """Store them as a run folder. The config comes last, since it marks the folder as one."""
         from incqa_keras.weights import write_arrays
 
         folder.mkdir(parents=True, exist_ok=True)
-        write_arrays(folder / run_folder.WEIGHTS, self.weights)
+        write_arrays(folder / run_folder.WEIGHTS, self.weights, eight_bit)
         run_folder.write_vocabulary(folder, self.vocabulary)
         run_folder.write_config(folder, self.config)
 
