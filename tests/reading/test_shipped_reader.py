@@ -211,7 +211,7 @@ def test_the_recurrent_reader_on_squad_dev(recurrent, squad):
     examples = load_examples(squad / "dev-v1.1.json.gz")
     everything = evaluate(recurrent, examples, read_all=True)
     stopping = evaluate(recurrent, examples)
-    assert everything["f1"] >= 79
+    assert everything["f1"] >= 80
     assert everything["tokens_read"] == 100
     assert stopping["f1"] >= 0.99 * everything["f1"]
     assert stopping["tokens_read"] <= 85
